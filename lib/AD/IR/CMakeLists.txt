@@ -1,0 +1,1 @@
+ad_library(ADIR ADOps.cpp DEPENDS ADOpsIncGen)
