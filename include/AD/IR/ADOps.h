@@ -6,12 +6,24 @@
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
+namespace mlir::ad {
+
+/// Whether values of this type have tangents: a float or a complex number of floats, or a ranked
+/// tensor or fixed-size vector of them.
+bool isDifferentiable(Type type);
+
+} // namespace mlir::ad
+
 #include "AD/IR/ADDialect.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "AD/IR/ADTypes.h.inc"
 
 #define GET_OP_CLASSES
 #include "AD/IR/ADOps.h.inc"

@@ -1,5 +1,7 @@
 ad_tablegen(ADOpsIncGen ADOps.td
   ADOps.h.inc -gen-op-decls
   ADOps.cpp.inc -gen-op-defs
+  ADTypes.h.inc "-gen-typedef-decls -typedefs-dialect=ad"
+  ADTypes.cpp.inc "-gen-typedef-defs -typedefs-dialect=ad"
   ADDialect.h.inc "-gen-dialect-decls -dialect=ad"
   ADDialect.cpp.inc "-gen-dialect-defs -dialect=ad")

@@ -1,0 +1,42 @@
+// Differentiation, as passes and as library calls.
+
+#ifndef AD_TRANSFORMS_PASSES_H
+#define AD_TRANSFORMS_PASSES_H
+
+#include "AD/IR/Options.h"
+#include "AD/IR/Signatures.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassManager.h"
+
+#include <optional>
+
+namespace mlir::ad {
+
+struct DifferentiateOptions {
+  TieRule ties = TieRule::Split;
+  /// Whether 0 times anything is 0 in the chain rule.
+  bool strongZero = true;
+  /// Whether the output holds upstream dialects only. If not, it keeps `ad.scale`,
+  /// `ad.scatter_add` and `ad.barrier`, for a back end that knows them.
+  bool lowerLinearOps = true;
+};
+
+/// Registers the `ad` dialect, the dialects that derived code uses, and their rules.
+void registerDifferentiation(DialectRegistry &registry);
+
+/// Registers `--ad-derive`, `--ad-differentiate` and the passes for its stages.
+void registerDifferentiationPasses();
+
+/// Adds the passes that resolve every request of a module. They keep public functions, and the
+/// private ones that those still use or that nothing used.
+void buildDifferentiatePipeline(OpPassManager &manager, const DifferentiateOptions &options = {});
+
+/// Adds the public function `<name>_<mode>`, which holds one request on `function`, to its module.
+/// `wrt` defaults to every float argument.
+FailureOr<func::FuncOp> derive(func::FuncOp function, Mode mode,
+                               std::optional<ArrayRef<int64_t>> wrt = std::nullopt);
+
+} // namespace mlir::ad
+
+#endif // AD_TRANSFORMS_PASSES_H
