@@ -1,0 +1,22 @@
+// Says what a tensor op computes, as nests.
+
+#ifndef AD_CODEGEN_FUSION_DESCRIBE_H
+#define AD_CODEGEN_FUSION_DESCRIBE_H
+
+#include "Fusion/Program.h"
+
+namespace mlir::ad {
+
+/// A nest with one write. The write names the result of the op that it contributes to.
+struct Description {
+  Nest nest;
+  /// What the result starts as. For all but the first nest of a result it is the one before.
+  Value destination = {};
+};
+
+/// Null if no nest can express `op`. The IR does not change.
+std::optional<SmallVector<Description, 1>> describe(Program &program, Operation *op);
+
+} // namespace mlir::ad
+
+#endif // AD_CODEGEN_FUSION_DESCRIBE_H

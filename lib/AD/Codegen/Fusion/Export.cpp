@@ -1,0 +1,140 @@
+// Writes kernels back into the IR.
+
+#include "Fusion/Inline.h"
+
+#include "Model/NestIR.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::ad {
+namespace {
+
+using Users = DenseMap<Value, SmallVector<Nest *, 2>>;
+
+class KernelWriter {
+public:
+  KernelWriter(Program &program, const Kernel &kernel, const Users &users, IRMapping &results)
+      : program(program), kernel(kernel), users(users), results(results),
+        builder(program.positionOf(*kernel.stages[0])), loc(kernel.stages[0]->loc) {}
+
+  void write() {
+    sortArrays();
+    SmallVector<Value> ins, outs;
+    for (Value input : inputs)
+      ins.push_back(results.lookupOrDefault(input));
+    for (Value output : outputs)
+      outs.push_back(startOf(output));
+    auto optional = [&](int64_t value) { return value ? builder.getI64IntegerAttr(value) : nullptr; };
+    auto launch = kernel::LaunchOp::create(builder, loc, ValueRange(outs).getTypes(), ins, outs,
+                                           optional(kernel.tile), optional(kernel.granule),
+                                           kernel.ownsRows);
+    results.map(outputs, launch.getResults());
+
+    Block *body = builder.createBlock(&launch.getBody());
+    for (Value value : llvm::concat<const Value>(inputs, outputs))
+      inside.map(value, body->addArgument(bufferType(value.getType()), loc));
+    for (Value value : llvm::concat<const Value>(inputs, outputs))
+      if (auto type = dyn_cast<ShapedType>(value.getType()); type && !type.hasStaticShape())
+        inside.map(value, declare(value, inside.lookup(value)));
+    for (Value array : llvm::reverse(made)) {
+      if (!inside.contains(array))
+        inside.map(array, declare(array, nullptr));
+      if (Value destination = program.destinationOf(array); made.contains(destination))
+        inside.map(destination, inside.lookup(array));
+    }
+    for (Nest *stage : kernel.stages)
+      writeNest(builder, readingInPlace(*stage), [&](Value value) { return inside.lookup(value); });
+  }
+
+private:
+  static Type bufferType(Type type) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    return tensor ? MemRefType::get(tensor.getShape(), tensor.getElementType()) : type;
+  }
+
+  /// A nest that reads just the elements that it replaces reads them from its own result.
+  Nest readingInPlace(Nest nest) {
+    for (const Write &write : SmallVector<Write>(nest.writes)) {
+      Value destination = program.destinationOf(write.array);
+      if (destination && readsOnlyWhatItWrites(nest, write, destination))
+        nest.rewrite(program.pool, [&](Expr expr) {
+          return expr->value == destination ? program.pool.read(write.array, expr->operands) : expr;
+        });
+    }
+    return nest;
+  }
+
+  void sortArrays() {
+    for (Nest *stage : kernel.stages) {
+      SmallVector<Value> read = readingInPlace(*stage).inputs();
+      for (Value value : program.valuesUsedBy(*stage))
+        if (!made.contains(value) && (!isa<TensorType>(value.getType()) || llvm::is_contained(read, value)))
+          inputs.insert(value);
+      made.insert_range(stage->outputs());
+    }
+    DenseSet<Value> updated;
+    for (Value array : llvm::reverse(made)) {
+      bool isNeeded = !array.use_empty() || llvm::any_of(users.lookup(array), [&](Nest *user) {
+        return !llvm::is_contained(kernel.stages, user);
+      });
+      // What a later stage updates shares that stage's buffer.
+      if (!updated.contains(array) && (isNeeded || program.destinationOf(firstVersion(array))))
+        outputs.insert(outputs.begin(), array);
+      updated.insert(program.destinationOf(array));
+    }
+  }
+
+  Value firstVersion(Value array) {
+    while (made.contains(program.destinationOf(array)))
+      array = program.destinationOf(array);
+    return array;
+  }
+
+  Value startOf(Value output) {
+    Value destination = program.destinationOf(firstVersion(output));
+    if (destination && !destination.getDefiningOp<tensor::EmptyOp>())
+      return results.lookupOrDefault(destination);
+    auto type = cast<RankedTensorType>(output.getType());
+    return tensor::EmptyOp::create(builder, loc, type,
+                                   materializeDynamicSizes(builder, loc, type, program.shapes.of(output)));
+  }
+
+  Value declare(Value array, Value source) {
+    Shape shape = program.shapes.of(array);
+    for (Size &size : shape)
+      size = size.substitute([&](Value value) { return Size(inside.lookup(value)); });
+    auto type = cast<MemRefType>(bufferType(array.getType()));
+    return kernel::BufferOp::create(builder, loc, type, source,
+                                    materializeDynamicSizes(builder, loc, type, shape));
+  }
+
+  Program &program;
+  const Kernel &kernel;
+  const Users &users;
+  /// From placeholders to the results of launches.
+  IRMapping &results;
+  OpBuilder builder;
+  Location loc;
+  llvm::SetVector<Value> inputs, made;
+  SmallVector<Value> outputs;
+  IRMapping inside;
+};
+
+} // namespace
+
+void exportKernels(Program &program, Block &block, ArrayRef<Kernel> kernels) {
+  Users users = program.usersIn(block);
+  IRMapping results;
+  for (const Kernel &kernel : kernels)
+    KernelWriter(program, kernel, users, results).write();
+  for (Operation &op : llvm::make_early_inc_range(block)) {
+    if (!program.nestAt(&op))
+      continue;
+    if (Value result = results.lookupOrNull(op.getResult(0)))
+      op.getResult(0).replaceAllUsesWith(result);
+    program.retire(&op);
+  }
+}
+
+} // namespace mlir::ad

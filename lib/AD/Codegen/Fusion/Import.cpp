@@ -1,0 +1,185 @@
+// Puts nests in the place of tensor ops.
+
+#include "Fusion/Describe.h"
+#include "Fusion/Reads.h"
+
+#include "AD/IR/ADOps.h"
+#include "Model/NestIR.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::ad {
+namespace {
+
+using Kind = ExprNode::Kind;
+
+SmallVector<unsigned> loopsIn(LoopSet set) {
+  return llvm::filter_to_vector(llvm::seq(maxLoops), [&](unsigned loop) { return set & loopBit(loop); });
+}
+
+class Importer {
+public:
+  explicit Importer(Program &program)
+      : program(program), pool(program.pool), builder(pool.getContext()) {}
+
+  void importBlock(Block &block) {
+    for (Operation *op : SmallVector<Operation *>(llvm::make_pointer_range(block))) {
+      builder.setInsertionPoint(op);
+      if (auto extract = dyn_cast<tensor::ExtractOp>(op))
+        foldExtract(extract);
+      else if (std::optional<SmallVector<Description, 1>> descriptions = describe(program, op))
+        replace(op, *descriptions);
+      else
+        keep(op);
+    }
+  }
+
+private:
+  void keep(Operation *op) {
+    overwritten.insert_range(program.updatedBy(op));
+    bool isControlFlow = isa<scf::SCFDialect>(op->getDialect());
+    if (!isControlFlow && op->getNumRegions() > 0)
+      op->emitRemark("no tuned kernel takes this op, so it runs as plain loops");
+    for (Region &region : op->getRegions()) {
+      for (Block &block : region) {
+        if (!isControlFlow)
+          insertChecks(block, program.shapes);
+        else if (!isa<scf::InParallelOp>(op))
+          importBlock(block);
+      }
+    }
+  }
+
+  void foldExtract(tensor::ExtractOp extract) {
+    if (!isNestType(extract.getType()))
+      return;
+    Expr read = pool.read(extract.getTensor(), BodyReader(pool).lookup(extract.getIndices()));
+    Nest nest{extract.getLoc(), {}, {{nullptr, {}, read}}};
+    foldViews(program, nest, overwritten);
+    if (nest.writes[0].value == read)
+      return;
+    // Shapes may name the op's result, so it stays where it is.
+    extract.replaceAllUsesWith(emitScalar(program, builder, nest.loc, nest.writes[0].value));
+  }
+
+  void replace(Operation *op, MutableArrayRef<Description> descriptions) {
+    SmallVector<Value> results(op->getNumResults());
+    for (auto &[nest, destination] : descriptions) {
+      auto result = cast<OpResult>(nest.writes[0].array);
+      Value &latest = results[result.getResultNumber()];
+      latest = add(nest, result.getType(), program.shapes.of(result), latest ? latest : destination);
+    }
+    op->replaceAllUsesWith(results);
+    program.retire(op);
+  }
+
+  /// The element of a tensor whose elements are all the same scalar.
+  Expr fillerOf(Value tensor) {
+    Nest *producer = program.producerOf(tensor);
+    bool isFill = producer && isView(program, *producer) && !producer->writes[0].value->is(Kind::Read);
+    return isFill ? producer->writes[0].value : nullptr;
+  }
+
+  Value addMap(Location loc, Type type, const Shape &shape, Expr element) {
+    return add({loc, shape, {{nullptr, identityIndices(pool, shape.size()), element}}}, type, shape, {});
+  }
+
+  /// Returns the tensor that `nest` makes.
+  Value add(Nest nest, Type type, const Shape &shape, Value destination) {
+    Write &write = nest.writes[0];
+    if (write.combiner == Combiner::addf && elementBytes(write.value->type) < 4)
+      return addWideSum(nest, type, shape, destination);
+    Value array = write.array = program.addArray(builder, nest.loc, type, shape);
+    foldViews(program, nest, overwritten);
+    destination = chooseStart(nest, shape, destination);
+    program.normalize(nest);
+    program.setDestination(array, destination);
+    if (destination)
+      overwritten.insert(destination);
+    if (Value scalars = scalarize(program, builder, nest, overwritten))
+      return scalars;
+    isolateMatrixFactors(nest);
+    program.define(std::move(nest));
+    return array;
+  }
+
+  /// Returns the destination that the nest really needs, if any.
+  Value chooseStart(Nest &nest, const Shape &shape, Value destination) {
+    Write &write = nest.writes[0];
+    bool covers = coversOnce(write.indices, nest.sizes, shape);
+    if (covers && !write.accumulates())
+      return nullptr;
+    if (!destination)
+      return tensor::EmptyOp::create(
+          builder, nest.loc, write.array.getType(),
+          materializeDynamicSizes(builder, nest.loc, cast<ShapedType>(write.array.getType()), shape));
+    Expr filler = fillerOf(destination);
+    if (covers && filler && (filler->is(Kind::Constant) || filler->asInteger())) {
+      write.init = filler->attribute ? cast<TypedAttr>(filler->attribute)
+                                     : builder.getIndexAttr(filler->number);
+      return nullptr;
+    }
+    // A fill of its own is cheaper than a copy of a shared one, and can fuse.
+    return filler ? addMap(nest.loc, destination.getType(), shape, filler) : destination;
+  }
+
+  /// Sums of 16-bit floats accumulate in f32.
+  Value addWideSum(Nest &nest, Type type, const Shape &shape, Value destination) {
+    Type narrow = getElementTypeOrSelf(type), wide = builder.getF32Type();
+    auto widen = [&](Expr value) { return pool.apply("arith.extf", wide, value, nest.loc); };
+    Expr &term = nest.writes[0].value;
+    term = term->isOp<arith::MulFOp, ScaleOp>()
+               ? pool.apply(term->name->getStringRef(), wide,
+                            {widen(term->operands[0]), widen(term->operands[1])}, term->loc,
+                            cast<DictionaryAttr>(term->attribute).getValue())
+               : widen(term);
+    SmallVector<Expr, 4> all = identityIndices(pool, shape.size());
+    Type wideType = cast<RankedTensorType>(type).clone(wide);
+    Value start = addMap(nest.loc, wideType, shape, widen(pool.read(destination, all)));
+    Value sum = add(nest, wideType, shape, start);
+    return addMap(nest.loc, type, shape, pool.apply("arith.truncf", narrow, pool.read(sum, all), nest.loc));
+  }
+
+  /// Makes a sum of products whose factors each lack a loop a plain matrix product, which needs
+  /// no strong zero.
+  void isolateMatrixFactors(Nest &nest) {
+    Write &write = nest.writes[0];
+    Expr term = write.value;
+    bool negates = term->isOp<arith::NegFOp>();
+    if (negates)
+      term = term->operands[0];
+    if (write.combiner != Combiner::addf || write.loops() == nest.allLoops() ||
+        !term->isOp<arith::MulFOp, ScaleOp>() || !cast<DictionaryAttr>(term->attribute).empty())
+      return;
+    std::array<Expr, 2> factors{term->operands[0], term->operands[1]};
+    if (negates)
+      factors[0] = pool.apply<arith::NegFOp>(factors[0]);
+    for (int side : {0, 1}) {
+      double reuse = 1;
+      for (unsigned loop : loopsIn(write.loops() & factors[1 - side]->loops & ~factors[side]->loops))
+        reuse *= nest.sizes[loop].estimate();
+      if (reuse < (factors[side]->is(Kind::Read) ? 2 : 8))
+        return;
+    }
+    for (Expr &factor : factors)
+      if (!factor->is(Kind::Read))
+        factor = program.materialize(builder, nest, factor, loopsIn(factor->loops));
+    Nest product = nest;
+    product.writes[0].value = pool.apply<arith::MulFOp>(factors, term->loc);
+    if (matrixFactors(product))
+      nest = product;
+  }
+
+  Program &program;
+  ExprPool &pool;
+  OpBuilder builder;
+  /// The tensors that ops so far would update in place.
+  DenseSet<Value> overwritten;
+};
+
+} // namespace
+
+void importNests(Program &program, Block &block) { Importer(program).importBlock(block); }
+
+} // namespace mlir::ad

@@ -1,0 +1,184 @@
+// Groups nests that can work through the same rows together, while those are in cache.
+
+#include "Fusion/Graph.h"
+
+#include "llvm/ADT/EquivalenceClasses.h"
+
+namespace mlir::ad {
+namespace {
+
+/// Each task keeps a sum of its own of up to this size.
+constexpr double maxPartialBytes = l2Bytes / 2;
+/// A matrix that every tile multiplies by must stay in cache.
+constexpr double maxSharedBytes = l2Bytes / 4;
+constexpr size_t maxStages = 200;
+
+using Loop = std::pair<Nest *, unsigned>;
+
+/// The rows of `array` that `loop` reaches, if they are the same in every access.
+std::optional<Rows> rowsReached(Program &program, const Nest &nest, Value array, unsigned loop) {
+  SmallVector<ArrayRef<Expr>> accesses;
+  for (const Write &write : nest.writes)
+    if (write.array == array || program.destinationOf(write.array) == array)
+      accesses.push_back(write.indices);
+  for (Expr read : nest.reads())
+    if (read->value == array)
+      accesses.push_back(read->operands);
+  auto rows = llvm::map_to_vector(accesses, [&](ArrayRef<Expr> at) { return rowsOf(at, loop, nest.sizes); });
+  return llvm::all_equal(rows) ? rows.front() : std::nullopt;
+}
+
+class SweepFormer {
+public:
+  SweepFormer(Program &program, Block &block)
+      : program(program), block(block), graph(program, block), users(program.usersIn(block)),
+        nests(program.nestsIn(block)) {}
+
+  SmallVector<Kernel> run() {
+    findLinks();
+    // Loops that index the same rows form a class. The one that keeps most in cache goes first.
+    llvm::MapVector<Loop, std::pair<double, SmallVector<const Link *>>> byClass;
+    for (const Link &link : links) {
+      auto &[saved, members] = byClass[classes.getLeaderValue(link.producer)];
+      saved += link.savedBytes;
+      members.push_back(&link);
+    }
+    auto ranked = byClass.takeVector();
+    llvm::stable_sort(ranked, [](auto &a, auto &b) { return a.second.first > b.second.first; });
+    for (auto &entry : ranked)
+      for (const Link *link : entry.second.second)
+        tryJoin(*link);
+
+    graph.reorder();
+    SmallVector<Kernel> kernels;
+    for (Nest *nest : program.nestsIn(block))
+      if (graph.groupOf(nest).front() == nest)
+        kernels.push_back({SmallVector<Nest *, 1>(graph.groupOf(nest))});
+    return kernels;
+  }
+
+private:
+  struct Link {
+    Loop producer, consumer;
+    double savedBytes;
+  };
+
+  bool suitsSweep(Nest &nest, unsigned loop) {
+    auto [entry, isNew] = suitable.try_emplace({&nest, loop}, false);
+    if (!isNew || !canSweep(program, nest, loop))
+      return entry->second;
+    LoopSpace space = program.spaceOf(nest);
+    double steps = nest.sizes[loop].estimate(), threads = program.target.threads;
+    if (estimateCycles(nest, space, program.target) > 4 * cyclesPerTask &&
+        steps / (std::ceil(steps / threads) * threads) < 0.8)
+      return false;
+    // Tiles of the loop along which an array is contiguous would be short runs.
+    auto isCutAcross = [&](const Access &access) {
+      return access.strides[loop] == 1 && space.footprint(access) > 4 * steps;
+    };
+    bool isProduct = matrixFactors(nest).has_value();
+    auto isTooLarge = [&](const Access &access) {
+      return isProduct && access.strides[loop] == 0 &&
+             (!product(program.shapes.of(access.array)).isStatic() ||
+              std::min(program.bytesOf(access.array),
+                       space.footprint(access) * elementBytes(nest.writes[0].value->type)) > maxSharedBytes);
+    };
+    bool suits = llvm::none_of(space.writes, isCutAcross) && llvm::none_of(space.writes, isTooLarge);
+    for (const auto &read : space.reads)
+      suits &= !isTooLarge(read.second) &&
+               !(isCutAcross(read.second) && space.footprint(read.second) >= nest.iterations());
+    return entry->second = suits;
+  }
+
+  bool agree(Loop producer, Loop consumer, Value array) {
+    std::optional<Rows> rows = rowsReached(program, *producer.first, array, producer.second);
+    return rows && rows == rowsReached(program, *consumer.first, array, consumer.second);
+  }
+
+  void findLinks() {
+    for (Nest *producer : nests) {
+      for (Value array : producer->outputs()) {
+        for (Nest *consumer : users.lookup(array)) {
+          for (auto [from, size] : llvm::enumerate(producer->sizes)) {
+            for (unsigned to : llvm::seq<unsigned>(consumer->sizes.size())) {
+              Loop a{producer, from}, b{consumer, to};
+              if (size != consumer->sizes[to] || !agree(a, b, array) ||
+                  !suitsSweep(*producer, from) || !suitsSweep(*consumer, to))
+                continue;
+              // Outer dimensions win ties, unless one row of them overflows the cache.
+              double bytes = program.bytesOf(array);
+              Rows rows = *rowsReached(program, *producer, array, from);
+              double share = bytes / size.estimate() > maxSharedBytes ? 0.4 : 1;
+              links.push_back({a, b, bytes * share * (1 - 0.02 * rows.dim)});
+              classes.unionSets(a, b);
+            }
+          }
+        }
+      }
+    }
+  }
+
+  void tryJoin(const Link &link) {
+    auto [a, loopA] = link.producer;
+    auto [b, loopB] = link.consumer;
+    ArrayRef<Nest *> first = graph.groupOf(a), second = graph.groupOf(b);
+    if (first.front() == second.front() || first.size() + second.size() > maxStages ||
+        a->swept.value_or(loopA) != loopA || b->swept.value_or(loopB) != loopB)
+      return;
+    std::optional<unsigned> oldA = std::exchange(a->swept, loopA), oldB = std::exchange(b->swept, loopB);
+    if (canFollow(first, second) && canFollow(second, first) && succeeded(graph.join(a, b)))
+      return;
+    a->swept = oldA;
+    b->swept = oldB;
+  }
+
+  /// True if all that `consumers` take from `producers` is in the rows of the same tile.
+  bool canFollow(ArrayRef<Nest *> producers, ArrayRef<Nest *> consumers) {
+    auto isConsumer = [&](Nest *nest) { return graph.groupOf(nest).front() == consumers.front(); };
+    for (Nest *producer : producers) {
+      for (Value array : producer->outputs()) {
+        // Updating what another stage reads would need a copy.
+        if (Value destination = program.destinationOf(array))
+          if (llvm::any_of(users.lookup(destination), isConsumer))
+            return false;
+        SmallVector<Nest *, 2> all = users.lookup(array);
+        for (Nest *consumer : llvm::make_filter_range(all, isConsumer)) {
+          if (!agree({producer, *producer->swept}, {consumer, *consumer->swept}, array))
+            return false;
+          for (Value result : consumer->outputs())
+            if (program.destinationOf(result) == array &&
+                (all.size() > 1 || escapes(array) || llvm::is_contained(consumer->inputs(), array)))
+              return false;
+        }
+      }
+    }
+    return true;
+  }
+
+  Program &program;
+  Block &block;
+  Graph graph;
+  DenseMap<Value, SmallVector<Nest *, 2>> users;
+  SmallVector<Nest *> nests;
+  SmallVector<Link> links;
+  llvm::EquivalenceClasses<Loop> classes;
+  DenseMap<Loop, bool> suitable;
+};
+
+} // namespace
+
+bool canSweep(Program &program, const Nest &nest, unsigned loop) {
+  return llvm::all_of(nest.writes, [&](const Write &write) {
+    if (rowsReached(program, nest, write.array, loop))
+      return true;
+    bool isRegular = !(write.loops() & loopBit(loop));
+    return write.accumulates() && program.bytesOf(write.array) <= maxPartialBytes &&
+           (product(program.shapes.of(write.array)).isStatic() ? program.bytesOf(write.array) <= 2 * nest.iterations() : isRegular);
+  });
+}
+
+SmallVector<Kernel> formSweeps(Program &program, Block &block) {
+  return SweepFormer(program, block).run();
+}
+
+} // namespace mlir::ad

@@ -1,0 +1,171 @@
+// Chooses how a kernel's shared loop is cut into tiles and divided among threads.
+
+#include "Fusion/Program.h"
+
+#include <cmath>
+
+namespace mlir::ad {
+namespace {
+
+// Cycles to move a byte from the second-level cache, and from further away.
+constexpr double l2CyclesPerByte = 1.0 / 48;
+constexpr double l3CyclesPerByte = 1.0 / 14;
+constexpr double stageEntryCycles = 15;
+/// A sum starts afresh after this many terms, which bounds its rounding error.
+constexpr double maxTermsPerTile = 1 << 16;
+constexpr int64_t largestTile = int64_t(1) << 40;
+
+/// The cost of one stage, for tiles of any height.
+class StageModel {
+public:
+  StageModel(Program &program, const Nest &nest, unsigned loop)
+      : nest(nest), target(program.target), space(program.spaceOf(nest)),
+        coalesced(space.coalescedInto[loop]),
+        perStep(space.estimates[coalesced] / nest.sizes[loop].estimate()) {
+    auto count = [&](const Access &access, bool isWritten) {
+      double bytes = std::min(program.bytesOf(access.array),
+                              space.footprint(access) * elementBytes(getElementTypeOrSelf(access.array)));
+      if (access.loops() & loopBit(loop)) {
+        rowBytes[access.array] = bytes / nest.sizes[loop].estimate();
+        if (access.strides[loop].isStatic() && access.strides[loop] != 0)
+          narrowest = std::min(narrowest, access.strides[loop].estimate());
+      } else {
+        (isWritten ? summedBytes : sharedBytes) += bytes;
+      }
+    };
+    for (const Access &access : space.writes)
+      count(access, true);
+    for (const auto &read : space.reads)
+      count(read.second, false);
+  }
+
+  double tileCycles(double tile) {
+    space.estimates[coalesced] = perStep * tile;
+    return stageEntryCycles + estimateCycles(nest, space, target) +
+           (sharedBytes + 2 * summedBytes) * l2CyclesPerByte;
+  }
+
+  /// The bytes of each array in one step of the loop.
+  llvm::MapVector<Value, double> rowBytes;
+  /// The bytes that every tile reads, and those that every tile adds to.
+  double sharedBytes = 0, summedBytes = 0;
+  /// The least stride of the loop.
+  double narrowest = INFINITY;
+
+private:
+  const Nest &nest;
+  const Target &target;
+  LoopSpace space;
+  unsigned coalesced;
+  double perStep;
+};
+
+/// Tasks should not share a cache line, nor a vector.
+int64_t granuleFor(double narrowestStride) {
+  return llvm::PowerOf2Ceil(std::max(1.0, std::ceil(16 / narrowestStride)));
+}
+
+void tileSweep(Program &program, Kernel &kernel) {
+  Size extent = kernel.stages[0]->sizes[*kernel.stages[0]->swept];
+  double steps = extent.estimate(), cycles = 0;
+  std::deque<StageModel> stages;
+  // The stages between which each array's rows should stay in cache.
+  DenseMap<Value, std::pair<size_t, size_t>> lifetimes;
+  for (auto [position, nest] : llvm::enumerate(kernel.stages)) {
+    cycles += stages.emplace_back(program, *nest, *nest->swept).tileCycles(steps);
+    for (Value array : llvm::make_first_range(stages.back().rowBytes))
+      lifetimes.try_emplace(array, position, position).first->second.second = position;
+  }
+  SmallVector<double> live(stages.size());
+  double reusedBytes = 0;
+  for (auto [position, stage] : llvm::enumerate(stages)) {
+    for (auto [array, bytes] : stage.rowBytes) {
+      auto [first, last] = lifetimes[array];
+      reusedBytes += first == last ? 0 : bytes;
+      for (size_t during = first; position == first && during <= last; ++during)
+        live[during] += bytes;
+    }
+  }
+  double liveBytes = *llvm::max_element(live);
+  double tasks = std::clamp(std::floor(cycles / cyclesPerTask), 1.0, double(program.target.threads));
+  double share = std::ceil(steps / tasks), bestCycles = INFINITY;
+
+  auto consider = [&](int64_t tile) {
+    double total = 0, bytes = liveBytes * tile;
+    for (StageModel &stage : stages)
+      total += stage.tileCycles(tile);
+    total += reusedBytes * tile * (std::clamp(bytes / l1Bytes - 0.6, 0.0, 1.0) * l2CyclesPerByte +
+                                   std::clamp(bytes / l2Bytes - 0.4, 0.0, 1.0) * l3CyclesPerByte);
+    // Tiles that are all whole have static sizes and no masks.
+    double tiles = std::ceil(share / tile);
+    bool isEven = extent.isStatic() && std::fmod(steps, tile) == 0 && tiles * tile <= 1.03 * share;
+    total *= isEven ? tiles : 1.04 * std::max(share / tile, 1.0);
+    if (total < bestCycles) {
+      bestCycles = total;
+      kernel.tile = tile;
+      kernel.granule = isEven ? tile : 1;
+    }
+  };
+  for (int64_t tile = 1; tile < share; tile *= 2)
+    consider(tile);
+  if (share >= 24)
+    consider(24);
+  consider(std::max(1.0, share));
+}
+
+bool isScatterOfRows(const Nest &nest) {
+  const Write &write = nest.writes[0];
+  return nest.writes.size() == 1 && write.accumulates() && !write.indices.empty() &&
+         !LinearForm(write.indices[0]).isInLoopsOnly() && write.indices[0]->loops &&
+         write.indices[0]->loops != nest.allLoops();
+}
+
+void divideNest(Program &program, Kernel &kernel) {
+  Nest &nest = *kernel.stages[0];
+  LoopSpace space = program.spaceOf(nest);
+  double bytes = 0, threads = program.target.threads;
+  for (Value array : llvm::concat<Value>(nest.inputs(), nest.outputs()))
+    bytes += std::min(program.bytesOf(array), 8 * nest.iterations());
+  double cycles = estimateCycles(nest, space, program.target) + bytes * l2CyclesPerByte;
+  if (product(nest.sizes).isStatic() && cycles < 2 * cyclesPerTask)
+    return;
+
+  double bestCycles = product(nest.sizes).isStatic() ? cycles : INFINITY;
+  for (auto [loop, size] : llvm::enumerate(nest.sizes)) {
+    if (!canSweep(program, nest, loop))
+      continue;
+    StageModel model(program, nest, loop);
+    double steps = size.estimate();
+    int64_t granule = granuleFor(model.narrowest);
+    int64_t share = llvm::alignTo(int64_t(std::ceil(steps / threads)), granule);
+    double run = std::min(model.narrowest, 1e6) * share;
+    double total = model.tileCycles(std::min<double>(share, steps)) + model.sharedBytes * l3CyclesPerByte +
+                   3 * model.summedBytes * l3CyclesPerByte +
+                   bytes * l2CyclesPerByte * std::min(1.0, share / steps) * (1 + 64 / run);
+    // Outer loops win ties.
+    if (total >= 0.99 * bestCycles)
+      continue;
+    bestCycles = total;
+    nest.swept = loop;
+    bool isEven = size.isStatic() && *size.constant() % share == 0;
+    kernel.tile = isEven ? share : largestTile;
+    kernel.granule = isEven ? share : granule;
+    double stepsPerSum = maxTermsPerTile * steps / nest.iterations();
+    if (model.summedBytes > 0 && !matrixFactors(nest) && (stepsPerSum < share || !size.isStatic())) {
+      kernel.tile = std::max<int64_t>(llvm::PowerOf2Ceil(stepsPerSum), std::max<int64_t>(granule, 16));
+      kernel.granule = granule;
+    }
+  }
+  kernel.ownsRows = !nest.swept && isScatterOfRows(nest);
+}
+
+} // namespace
+
+void chooseTiles(Program &program, Kernel &kernel) {
+  if (kernel.stages.size() > 1)
+    tileSweep(program, kernel);
+  else
+    divideNest(program, kernel);
+}
+
+} // namespace mlir::ad

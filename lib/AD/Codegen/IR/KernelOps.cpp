@@ -1,0 +1,50 @@
+#include "IR/KernelOps.h"
+
+#include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+using namespace mlir::ad::kernel;
+
+#include "KernelDialect.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "KernelOps.cpp.inc"
+
+namespace {
+
+/// The ops mean the same on memrefs as on tensors, so only their operands change.
+template <typename OpType>
+struct BufferizeOperands
+    : bufferization::DstBufferizableOpInterfaceExternalModel<BufferizeOperands<OpType>, OpType> {
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const bufferization::BufferizationOptions &options,
+                          bufferization::BufferizationState &state) const {
+    SmallVector<Value> operands = op->getOperands();
+    for (Value &operand : operands) {
+      if (!isa<TensorType>(operand.getType()))
+        continue;
+      FailureOr<Value> buffer = bufferization::getBuffer(rewriter, operand, options, state);
+      if (failed(buffer))
+        return failure();
+      operand = *buffer;
+    }
+    auto onBuffers = OpType::create(rewriter, op->getLoc(), TypeRange(), operands,
+                                    op->getAttrDictionary().getValue());
+    for (auto [to, from] : llvm::zip(onBuffers->getRegions(), op->getRegions()))
+      to.takeBody(from);
+    bufferization::replaceOpWithBufferizedValues(rewriter, op, onBuffers.getOutputs());
+    return success();
+  }
+};
+
+} // namespace
+
+void KernelDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "KernelOps.cpp.inc"
+      >();
+  LaunchOp::attachInterface<BufferizeOperands<LaunchOp>>(*getContext());
+  HostCallOp::attachInterface<BufferizeOperands<HostCallOp>>(*getContext());
+}

@@ -1,0 +1,85 @@
+#include "Target.h"
+
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/Threading.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/SubtargetFeature.h"
+
+#include <mutex>
+
+#define AD_FOR_EACH_PART(arch, apply)                                                              \
+  apply(arch##TargetInfo) apply(arch##Target) apply(arch##TargetMC) apply(arch##AsmPrinter)
+#define AD_DECLARE(part) extern "C" void LLVMInitialize##part();
+#define AD_INITIALIZE(part) LLVMInitialize##part();
+AD_FOR_EACH_PART(X86, AD_DECLARE)
+AD_FOR_EACH_PART(AArch64, AD_DECLARE)
+
+namespace mlir::ad {
+namespace {
+
+const llvm::Target *lookUp(const llvm::Triple &triple) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    AD_FOR_EACH_PART(X86, AD_INITIALIZE)
+    AD_FOR_EACH_PART(AArch64, AD_INITIALIZE)
+  });
+  std::string error;
+  return llvm::TargetRegistry::lookupTarget(triple, error);
+}
+
+std::string hostFeatures() {
+  std::vector<std::string> features;
+  for (const auto &feature : llvm::sys::getHostCPUFeatures())
+    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  llvm::sort(features);
+  return llvm::join(features, ",");
+}
+
+} // namespace
+
+llvm::Expected<Target> Target::get(const CodegenOptions &options) {
+  llvm::Triple host(llvm::sys::getProcessTriple());
+  llvm::Triple triple = options.triple.empty() ? host : llvm::Triple(options.triple);
+  bool isX86 = triple.getArch() == llvm::Triple::x86_64;
+  if (!(isX86 || triple.getArch() == llvm::Triple::aarch64) || !triple.isOSLinux())
+    return llvm::createStringError("cannot compile for '" + options.triple +
+                                   "': the targets are x86_64-linux-gnu and aarch64-linux-gnu");
+
+  Target target{.triple = triple.normalize(), .cpu = options.cpu, .threads = options.threads};
+  if (target.threads <= 0)
+    target.threads = llvm::hardware_concurrency().compute_thread_count();
+  if (target.cpu.empty() && triple.getArch() == host.getArch()) {
+    // Asking the processor is slow in a virtual machine.
+    static const std::string cpu = llvm::sys::getHostCPUName().str(), features = hostFeatures();
+    target.cpu = cpu;
+    target.features = features;
+  } else if (target.cpu.empty()) {
+    target.cpu = isX86 ? "x86-64-v3" : "generic";
+  }
+  auto subtarget = [&](llvm::StringRef cpu) {
+    return std::unique_ptr<llvm::MCSubtargetInfo>(
+        lookUp(triple)->createMCSubtargetInfo(triple, cpu, target.features));
+  };
+  if (!subtarget("")->isCPUStringValid(target.cpu) ||
+      (isX86 && !subtarget(target.cpu)->checkFeatures("+64bit")))
+    return llvm::createStringError("'" + target.cpu + "' is not a CPU for " + target.triple);
+
+  std::unique_ptr<llvm::MCSubtargetInfo> info = subtarget(target.cpu);
+  target.hasFMA = !isX86 || info->checkFeatures("+fma");
+  target.hasMasks = isX86 && info->checkFeatures("+avx512vl,+avx512bw,+avx512dq");
+  target.vectorBytes = target.hasMasks ? 64 : isX86 && info->checkFeatures("+avx") ? 32 : 16;
+  target.vectorRegisters = target.hasMasks || !isX86 ? 32 : 16;
+  return target;
+}
+
+std::unique_ptr<llvm::TargetMachine> Target::createMachine() const {
+  llvm::Triple parsed(triple);
+  llvm::TargetOptions options;
+  // A value that is computed twice must get the same bits both times.
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(lookUp(parsed)->createTargetMachine(
+      parsed, cpu, features, options, llvm::Reloc::PIC_, llvm::CodeModel::Small));
+}
+
+} // namespace mlir::ad
