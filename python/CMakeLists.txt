@@ -1,0 +1,32 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir OUTPUT_VARIABLE pybind11_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(pybind11 3 REQUIRED CONFIG)
+
+ad_library(ADPythonCompiler src/Compiler.cpp LINK ADDifferentiation ADRuntime)
+
+Python_add_library(_native MODULE WITH_SOABI
+  src/Dispatcher.cpp
+  src/Module.cpp
+  src/Program.cpp
+  src/Signature.cpp)
+target_link_libraries(_native PRIVATE ADPythonCompiler pybind11::headers Python::NumPy)
+target_compile_definitions(_native PRIVATE AD_VERSION="${PROJECT_VERSION}")
+# Every call of a `jit` function runs through these files, whatever the build type.
+set_source_files_properties(src/Dispatcher.cpp src/Program.cpp src/Signature.cpp
+  PROPERTIES COMPILE_OPTIONS -O2)
+set(package ${CMAKE_CURRENT_BINARY_DIR}/mlir_ad)
+set_target_properties(_native PROPERTIES
+  CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${package})
+
+if(SKBUILD)
+  install(TARGETS _native LIBRARY DESTINATION mlir_ad COMPONENT python)
+else()
+  # Links to the sources make the package importable from the build folder.
+  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/mlir_ad mlir_ad/*)
+  list(REMOVE_ITEM entries __pycache__)
+  file(MAKE_DIRECTORY ${package})
+  foreach(entry IN LISTS entries)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/mlir_ad/${entry} ${package}/${entry} SYMBOLIC)
+  endforeach()
+endif()

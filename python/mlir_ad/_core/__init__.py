@@ -1,0 +1,1 @@
+"""Arrays, traces, and the dispatch of a primitive to one of them."""

@@ -1,0 +1,31 @@
+"""Finds the user's line, for locations in the IR and for messages."""
+
+import functools
+import os
+import sys
+from typing import NamedTuple
+
+from mlir_ad._ir.builder import UNKNOWN_LOCATION
+from mlir_ad._ir.types import quote
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_quote_path = functools.lru_cache(maxsize=1024)(quote)
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+
+    @property
+    def mlir(self) -> str:
+        return f"loc({_quote_path(self.file)}:{self.line}:0)" if self.line else UNKNOWN_LOCATION
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def user_location() -> Location:
+    frame = sys._getframe(1)
+    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno or 0)

@@ -1,0 +1,1 @@
+"""Writes MLIR: types, sizes, functions and the ops in them."""

@@ -1,0 +1,156 @@
+"""Finished functions, and the modules that hold them."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlir_ad._ir.sizes import DynamicSize
+from mlir_ad._ir.types import ArrayType
+
+
+def digest(*parts: str) -> str:
+    return hashlib.blake2b("\0".join(parts).encode(), digest_size=12).hexdigest()
+
+
+@dataclass(frozen=True)
+class HostFunction:
+    """A Python function that compiled code calls. It is pure, unless it has no results.
+
+    Equal names promise equal behaviour.
+    """
+
+    name: str
+    run: Callable[[list[Any]], list[Any]] = field(compare=False)
+    argument_types: tuple[ArrayType, ...] = field(compare=False)
+    result_types: tuple[ArrayType, ...] = field(compare=False)
+
+    def declaration(self, number: int) -> str:
+        return (
+            f"func.func private @{self.name}{signature(self.argument_types, self.result_types)} "
+            f"attributes {{ad.host = {number} : i64}}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    """A module that the user loaded, with `name` after each of its symbols."""
+
+    name: str
+    bytecode: bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """An immutable MLIR function, named after its contents.
+
+    Its arguments are `%a0`, `%a1`, ... and then one index `%n0`, `%n1`, ... for each of
+    `free_sizes`. Every other value's name starts with `%v`.
+    """
+
+    label: str
+    argument_types: tuple[ArrayType, ...]
+    free_sizes: tuple[DynamicSize, ...]
+    result_types: tuple[ArrayType, ...]
+    body: str
+    results: tuple[str, ...]
+    location: str
+    #: The symbols that the body names.
+    references: tuple[Definition, ...]
+
+    @functools.cached_property
+    def name(self) -> str:
+        types = repr([(t.mlir, t.dtype, t.weak) for t in self.argument_types + self.result_types])
+        label = re.sub(r"\W+", "_", self.label, flags=re.ASCII).strip("_0123456789") or "f"
+        return f"{label}_{digest(types, self.body, *self.results)}"
+
+    @property
+    def type(self) -> str:
+        return signature(self.argument_types, self.result_types, len(self.free_sizes))
+
+    def definition(self, is_public: bool) -> str:
+        arguments = [f"%a{i}: {t.mlir}" for i, t in enumerate(self.argument_types)]
+        arguments += [f"%n{i}: index" for i in range(len(self.free_sizes))]
+        types = ", ".join(t.mlir for t in self.result_types)
+        returned = f"{', '.join(self.results)} : {types}" if types else ""
+        return (
+            f"func.func {'' if is_public else 'private '}@{self.name}"
+            f"({', '.join(f'{a} {self.location}' for a in arguments)}) -> ({types}) {{\n"
+            f"{self.body}\nreturn {returned} {self.location}\n}} {self.location}"
+        )
+
+    def keep_results(self, positions: Sequence[int]) -> Function:
+        results = tuple(self.results[i] for i in positions)
+        types = tuple(self.result_types[i] for i in positions)
+        return dataclasses.replace(self, results=results, result_types=types)
+
+    def without_effects(self) -> Function:
+        """The function for a second run, which must not print again."""
+        body, references = self.body, []
+        for old in self.references:
+            if isinstance(old, HostFunction) and not old.result_types:
+                body = re.sub(rf"^func\.call @{old.name}\(.*$", "", body, flags=re.MULTILINE)
+                continue
+            references.append(old.without_effects() if isinstance(old, Function) else old)
+            if references[-1] is not old:
+                body = body.replace(f"@{old.name}", f"@{references[-1].name}")
+        if body == self.body:
+            return self
+        return dataclasses.replace(self, body=body, references=tuple(references))
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Function) and self._identity == other._identity
+
+    @functools.cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        # The text spells every dynamic size `?`, but callers also depend on which one it is.
+        shapes = (self.free_sizes, *(t.shape for t in self.argument_types + self.result_types))
+        return self.name, [[getattr(size, "terms", size) for size in shape] for shape in shapes]
+
+
+Definition = Function | HostFunction | Library
+
+
+def signature(
+    arguments: Iterable[ArrayType], results: Iterable[ArrayType], indices: int = 0
+) -> str:
+    inputs = ", ".join([t.mlir for t in arguments] + ["index"] * indices)
+    return f"({inputs}) -> ({', '.join(t.mlir for t in results)})"
+
+
+@dataclass(frozen=True)
+class Module:
+    """A function and everything that it reaches."""
+
+    entry: str
+    text: str
+    libraries: list[bytes]
+    host_functions: list[HostFunction]
+
+
+def link(entry: Function) -> Module:
+    if entry.free_sizes:
+        raise ValueError(
+            f"the dynamic size {entry.free_sizes[0]} is used outside the function that it belongs to"
+        )
+    found: dict[str, Definition] = {}
+    pending: list[Definition] = [entry]
+    while pending:
+        definition = pending.pop()
+        if definition.name not in found:
+            found[definition.name] = definition
+            if isinstance(definition, Function):
+                pending += definition.references
+    hosted = [d for d in found.values() if isinstance(d, HostFunction)]
+    text = [d.definition(d is entry) for d in found.values() if isinstance(d, Function)]
+    text += [function.declaration(number) for number, function in enumerate(hosted)]
+    libraries = [d.bytecode for d in found.values() if isinstance(d, Library)]
+    return Module(entry.name, "\n".join(text), libraries, hosted)

@@ -1,0 +1,84 @@
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from enum import Enum
+from typing import Any
+
+_TypeDescription = tuple[str, list[int] | None]
+
+version: str
+
+class CompileError(ValueError): ...
+
+class TieRule(Enum):
+    split = 0
+    first = 1
+    last = 2
+
+class Stage(Enum):
+    simplified = 0
+    kernels = 1
+    graphviz = 2
+    vectorized = 3
+    llvm_dialect = 4
+    llvm_ir = 5
+    assembly = 6
+
+class FunctionDescription:
+    name: str
+    arguments: list[_TypeDescription]
+    results: list[_TypeDescription]
+
+class Compiled:
+    function: FunctionDescription
+    def profile(self) -> list[tuple[str, str, int, float, float, float]]: ...
+
+class Source:
+    def __init__(
+        self,
+        text: str,
+        libraries: Sequence[bytes],
+        entry: str,
+        *,
+        ties: TieRule,
+        strong_zero: bool,
+        optimize: bool,
+        check_nans: bool,
+        profile: bool,
+    ) -> None: ...
+    def compile(self) -> Compiled: ...
+    def print_ir(self, differentiated: bool, /) -> str: ...
+    def print_stage(self, stage: Stage, /) -> str: ...
+    def infer_result_shapes(self) -> list[list[int]]: ...
+
+class Program:
+    def __init__(
+        self,
+        compiled: Compiled,
+        argument_types: Sequence[Any],
+        result_types: Sequence[Any],
+        callbacks: Sequence[Any],
+        /,
+    ) -> None: ...
+    def __call__(self, *arguments: Any) -> list[Any]: ...
+
+class Dispatcher:
+    def __init__(
+        self, static_positions: Sequence[int], static_names: frozenset[str], with_sizes: bool, /
+    ) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def _forget(self) -> None: ...
+
+def load_library(
+    contents: bytes, file_name: bytes, suffix: str, /
+) -> tuple[bytes, list[FunctionDescription]]: ...
+def configure_dispatch(
+    array_class: type,
+    weak_array_class: type,
+    flatten: Callable[[Any], Any],
+    ambient_trace: ContextVar[Any],
+    option_overrides: ContextVar[Any],
+    /,
+) -> None: ...
+def note_options_changed() -> None: ...
+def get_thread_count() -> int: ...
+def set_thread_count(count: int, /) -> None: ...

@@ -1,0 +1,234 @@
+"""Compiles a whole Python function."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+import types
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlir_ad import _native
+from mlir_ad._core import options, order, trees
+from mlir_ad._core.array import Array, Tracer, WeakArray, to_operand, type_of
+from mlir_ad._core.dispatch import ambient_trace, innermost_trace
+from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES
+from mlir_ad._core.staging import label_of, stage
+from mlir_ad._ir.types import ArrayType
+from mlir_ad._primitives import control
+from mlir_ad._transforms.derivatives import abstract_type, require_callable
+from mlir_ad._transforms.dynamic_axes import DynamicAxes
+from mlir_ad._transforms.lowered import KernelProfile, Lowered, Traced
+
+
+class _Call(NamedTuple):
+    """The arguments of a call, taken apart."""
+
+    leaves: list[Any]
+    #: Of `(positional, keyword values)`, with None in place of each static argument.
+    structure: trees.TreeDef
+    keywords: tuple[str, ...]
+    #: Triples of position or name, type and value.
+    static: tuple[tuple[int | str, type, Hashable], ...]
+
+    def arguments(self, leaves: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        args, values = trees.unflatten(self.structure, leaves)
+        kwargs = dict(zip(self.keywords, values, strict=True))
+        for place, _, value in self.static:
+            (args if isinstance(place, int) else kwargs)[place] = value
+        return args, kwargs
+
+
+def _complete_static(
+    fun: Callable[..., Any], numbers: int | Iterable[int] | None, names: str | Iterable[str] | None
+) -> tuple[list[int], frozenset[str]]:
+    """An argument is static however it is passed, so each list is extended by the other."""
+    positions = [*map(operator.index, numbers if isinstance(numbers, Iterable) else [] if numbers is None else [numbers])]
+    keywords = {names} if isinstance(names, str) else set(names or ())
+    try:
+        parameters = [*inspect.signature(fun).parameters.values()]
+    except (TypeError, ValueError):
+        return positions, frozenset(keywords)
+    kinds = {parameter.kind for parameter in parameters}
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    count = len(positional)
+    if inspect.Parameter.VAR_POSITIONAL not in kinds and any(not -count <= n < count for n in positions):
+        raise ValueError(f"static_argnums={numbers}, but {label_of(fun)} takes {count} positional arguments")
+    unknown = keywords - {parameter.name for parameter in parameters}
+    if unknown and inspect.Parameter.VAR_KEYWORD not in kinds:
+        raise ValueError(f"static_argnames has {min(unknown)!r}, which {label_of(fun)} does not take")
+    for i, parameter in enumerate(positional):
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and (i in positions or parameter.name in keywords):
+            positions.append(i)
+            keywords.add(parameter.name)
+    return positions, frozenset(keywords)
+
+
+class Jitted(_native.Dispatcher):
+    """A function from `jit`. Its base class runs the calls whose machine code is known."""
+
+    _instances: weakref.WeakSet[Jitted] = weakref.WeakSet()
+
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        static_argnums: int | Iterable[int] | None,
+        static_argnames: str | Iterable[str] | None,
+        dynamic_axes: Any,
+        profile: bool,
+    ) -> None:
+        self._positions, self._names = _complete_static(fun, static_argnums, static_argnames)
+        super().__init__(self._positions, self._names, dynamic_axes is None)
+        functools.update_wrapper(self, fun, updated=())
+        self._fun, self._dynamic_axes, self._profiles = fun, dynamic_axes, profile
+        self._traces: dict[Hashable, Traced] = {}
+        self._instances.add(self)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<jit of {self._fun!r}>"
+
+    def lower(self, *args: Any, **kwargs: Any) -> Lowered:
+        """Traces the function for these arguments, or for anything with their shapes and dtypes."""
+        call = self._take_apart(args, kwargs)
+        traced, _ = self._trace_for_compiling(call, [*map(abstract_type, call.leaves)])
+        return Lowered(traced, options.current(), self)
+
+    def profile(self) -> list[KernelProfile]:
+        """The time of each kernel so far, slowest first. It needs `jit(..., profile=True)`."""
+        if not self._profiles:
+            raise ValueError("this function was not made with jit(..., profile=True)")
+        rows = [row for traced in [*self._traces.values()] for row in traced.profile()]
+        return sorted(rows, key=lambda row: -row.seconds)
+
+    def clear_cache(self) -> None:
+        """Forgets every trace and its machine code."""
+        self._forget()
+        self._traces.clear()
+
+    def _take_apart(self, args: Sequence[Any], kwargs: dict[str, Any]) -> _Call:
+        places: dict[Any, Any] = {n % len(args): args[n] for n in self._positions if -len(args) <= n < len(args)}
+        places |= {name: value for name, value in kwargs.items() if name in self._names}
+        for place, value in places.items():
+            try:
+                hash(value)
+            except TypeError:
+                raise ValueError(
+                    f"static argument {place!r} of {label_of(self._fun)} is a "
+                    f"{type(value).__name__}, which cannot be hashed. Pass a tuple for a list, and "
+                    "do not make an array static."
+                ) from None
+        positional = [None if i in places else arg for i, arg in enumerate(args)]
+        named = [None if name in places else value for name, value in kwargs.items()]
+        leaves, structure = trees.flatten((positional, named))
+        static = tuple((place, type(value), value) for place, value in places.items())
+        return _Call(leaves, structure, tuple(kwargs), static)
+
+    def _operands(self, call: _Call) -> list[Any]:
+        try:
+            return [*map(to_operand, call.leaves)]
+        except TypeError as error:
+            raise TypeError(
+                f"bad argument for {label_of(self._fun)}: {error}. An argument of `jit` that is "
+                "not made of arrays must be named in static_argnums or static_argnames."
+            ) from None
+
+    def _trace(self, call: _Call, argument_types: Sequence[ArrayType]) -> Traced:
+        key = call.structure, call.keywords, call.static, tuple(argument_types)
+        traced = self._traces.get((key, None))
+        if traced is None and (traced := self._traces.get((key, order.peek()))):
+            order.consult()
+        if traced and traced.is_usable():
+            return traced
+
+        def flat_function(*leaves: Any) -> Any:
+            args, kwargs = call.arguments(leaves)
+            return self._fun(*args, **kwargs)
+
+        flat_function.__name__ = label_of(self._fun)
+        before = order.consultations
+        traced = Traced(*stage("jit", flat_function, argument_types, embeds=True), self._profiles)
+        self._traces[key, None if order.consultations == before else order.peek()] = traced
+        return traced
+
+    def _trace_for_compiling(self, call: _Call, given: Sequence[ArrayType]) -> tuple[Traced, Any]:
+        """The trace, and a test of whether it serves other arrays of the same ranks."""
+        if self._dynamic_axes is None:
+            return self._trace(call, given), None
+        positional, _ = trees.unflatten(call.structure, range(len(given)))
+        axes = DynamicAxes(self._dynamic_axes, tuple(positional), given)
+        return self._trace(call, axes.types), axes.admits
+
+    def _prepare(self, /, *args: Any, **kwargs: Any) -> tuple[Any, ...] | None:
+        settings = options.current()
+        if settings.disable_jit:
+            return None
+        call = self._take_apart(args, kwargs)
+        traced, guard = self._trace_for_compiling(call, [*map(type_of, self._operands(call))])
+        if innermost_trace(traced.closure.captures):
+            return None
+        return traced.program(settings), tuple(traced.closure.captures), traced.layout(), guard
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        settings = options.current()
+        if settings.disable_jit:
+            return self._fun(*args, **kwargs)
+        call = self._take_apart(args, kwargs)
+        operands = self._operands(call)
+        given = [*map(type_of, operands)]
+        is_traced = innermost_trace(operands) is not None
+        traced = self._trace(call, given) if is_traced else self._trace_for_compiling(call, given)[0]
+        if is_traced or innermost_trace(traced.closure.captures):
+            results = control.call(traced.closure, *operands)
+        else:
+            results = traced.program(settings)(*operands, *traced.closure.captures)
+        return trees.unflatten(traced.structure, results)
+
+
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
+    inline: bool = False,
+    dynamic_axes: Any = None,
+    profile: bool = False,
+) -> Any:
+    """Compiles `fun` to machine code, once for each combination of shapes and dtypes.
+
+    Args:
+        static_argnums, static_argnames: Arguments that `fun` sees as they are. They must be
+            hashable, and each new value compiles anew.
+        donate_argnums, donate_argnames, inline: Accepted as in JAX, and without effect.
+        dynamic_axes: An axis whose size is left open, given like `in_axes` of `vmap`. For several
+            independent sizes, a dict from a name to such a specification.
+        profile: Times each kernel, for the method `profile`.
+    """
+    def decorate(fun: Callable[..., Any]) -> Jitted:
+        require_callable(fun, "jit")
+        return Jitted(fun, static_argnums, static_argnames, dynamic_axes, profile)
+
+    return decorate if fun is None else decorate(fun)
+
+
+_PLAIN_LEAVES = {np.ndarray, Array, WeakArray, *PYTHON_SCALAR_TYPES}
+
+
+def _flatten_for_dispatch(tree: Any) -> tuple[list[Any], trees.TreeDef] | None:
+    if isinstance(tree, Tracer):
+        return None
+    leaves, structure = trees.flatten(tree)
+    is_plain = all(type(x) in _PLAIN_LEAVES or isinstance(x, np.generic) for x in leaves)
+    return (leaves, structure) if is_plain else None
+
+
+_native.configure_dispatch(Array, WeakArray, _flatten_for_dispatch, ambient_trace, options.overrides)

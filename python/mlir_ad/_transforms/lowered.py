@@ -1,0 +1,101 @@
+"""A traced `jit` function: its machine code, and its IR at each stage on the way there."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from mlir_ad import _native
+from mlir_ad._core import trees
+from mlir_ad._core.array import Tracer
+from mlir_ad._core.compilation import compile_module, make_program, source_of
+from mlir_ad._core.options import Options
+from mlir_ad._core.staging import Closure
+from mlir_ad._ir.function import link
+
+
+class KernelProfile(NamedTuple):
+    """The totals of one kernel over all calls."""
+
+    name: str
+    location: str
+    calls: int
+    seconds: float
+    flops: float
+    bytes: float
+
+    def __str__(self) -> str:
+        flops, traffic = (n / 1e9 / self.seconds if self.seconds else 0 for n in (self.flops, self.bytes))
+        return (
+            f"{1e3 * self.seconds:10.3f} ms {self.calls:8} calls {flops:8.1f} GFLOP/s "
+            f"{traffic:7.1f} GB/s  {self.name}  {self.location}"
+        )
+
+
+def _is_plain(structure: trees.TreeDef) -> bool:
+    is_builtin = structure.is_leaf() or structure.type in (tuple, list, dict, type(None))
+    return is_builtin and all(map(_is_plain, structure.children()))
+
+
+class Traced:
+    def __init__(self, closure: Closure, structure: trees.TreeDef, profiles: bool) -> None:
+        self.closure, self.structure, self._profiles = closure, structure, profiles
+        self._programs: dict[Options, tuple[_native.Program, _native.Compiled]] = {}
+
+    def is_usable(self) -> bool:
+        """False once a transformation has ended whose values the function closed over."""
+        return all(x._trace.is_running for x in self.closure.captures if isinstance(x, Tracer))
+
+    def program(self, settings: Options) -> _native.Program:
+        if settings not in self._programs:
+            function = self.closure.function
+            module = link(function)
+            compiled = compile_module(module, settings, self._profiles)
+            program = make_program(module, compiled, function.argument_types, function.result_types)
+            self._programs.setdefault(settings, (program, compiled))
+        return self._programs[settings][0]
+
+    def layout(self) -> Any:
+        """The result as a tree of positions, or a function that builds it from a list."""
+        if _is_plain(self.structure):
+            return trees.unflatten(self.structure, range(self.structure.num_leaves))
+        return functools.partial(trees.unflatten, self.structure)
+
+    def profile(self) -> list[KernelProfile]:
+        return [KernelProfile(*row) for _, code in [*self._programs.values()] for row in code.profile()]
+
+
+class Lowered:
+    """What `jit(f).lower(*args)` returns."""
+
+    #: What `as_text` can show, in the order of compilation.
+    stages = (
+        "traced",
+        "differentiated",
+        "simplified",
+        "kernels",
+        "vectorized",
+        "llvm_dialect",
+        "llvm_ir",
+        "assembly",
+    )
+
+    def __init__(self, traced: Traced, settings: Options, function: Callable[..., Any]) -> None:
+        self._traced, self._settings, self._function = traced, settings, function
+        self._source = source_of(link(traced.closure.function), settings)
+
+    def as_text(self, stage: str = "traced") -> str:
+        """The program at one of `stages`, with lines of Python as its locations."""
+        if stage not in self.stages:
+            raise ValueError(f"unknown stage {stage!r}; the stages are {', '.join(self.stages)}")
+        if stage in ("traced", "differentiated"):
+            return self._source.print_ir(stage == "differentiated")
+        return self._source.print_stage(getattr(_native.Stage, stage))
+
+    def as_graphviz(self) -> str:
+        """The fused kernels and the arrays between them, in the DOT language."""
+        return self._source.print_stage(_native.Stage.graphviz)
+
+    def compile(self) -> Callable[..., Any]:
+        """Compiles now, and returns the `jit` function, whose next such call finds the code."""
+        self._traced.program(self._settings)
+        return self._function

@@ -1,0 +1,66 @@
+"""The functions of `mlir_ad.tree`, under the names that `jax.tree_util` gives them."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from mlir_ad import tree
+from mlir_ad._core.trees import TreeDef as PyTreeDef
+from mlir_ad.tree import DictKey, GetAttrKey, SequenceKey, keystr, register_dataclass, register_static
+from mlir_ad.tree import all as tree_all
+from mlir_ad.tree import flatten as tree_flatten
+from mlir_ad.tree import flatten_with_path as tree_flatten_with_path
+from mlir_ad.tree import leaves as tree_leaves
+from mlir_ad.tree import leaves_with_path as tree_leaves_with_path
+from mlir_ad.tree import map as tree_map
+from mlir_ad.tree import map_with_path as tree_map_with_path
+from mlir_ad.tree import reduce as tree_reduce
+from mlir_ad.tree import register_class as register_pytree_node_class
+from mlir_ad.tree import register_node as register_pytree_node
+from mlir_ad.tree import structure as tree_structure
+from mlir_ad.tree import transpose as tree_transpose
+from mlir_ad.tree import unflatten as tree_unflatten
+
+__all__ = [
+    "DictKey",
+    "GetAttrKey",
+    "Partial",
+    "PyTreeDef",
+    "SequenceKey",
+    "keystr",
+    "register_dataclass",
+    "register_pytree_node",
+    "register_pytree_node_class",
+    "register_static",
+    "tree_all",
+    "tree_flatten",
+    "tree_flatten_with_path",
+    "tree_leaves",
+    "tree_leaves_with_path",
+    "tree_map",
+    "tree_map_with_path",
+    "tree_reduce",
+    "tree_structure",
+    "tree_transpose",
+    "tree_unflatten",
+]
+
+
+class Partial:
+    """Like `functools.partial`, but a container whose leaves are those of its arguments."""
+
+    def __init__(self, func: Callable[..., Any], /, *args: Any, **keywords: Any) -> None:
+        self.func, self.args, self.keywords = func, args, keywords
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return self.func(*self.args, *args, **{**self.keywords, **keywords})
+
+    def __repr__(self) -> str:
+        return repr(functools.partial(self.func, *self.args, **self.keywords))
+
+
+tree.register_node(
+    Partial,
+    lambda partial: ((partial.args, partial.keywords), partial.func),
+    lambda func, parts: Partial(func, *parts[0], **parts[1]),
+)

@@ -1,0 +1,250 @@
+#include "Compiler.h"
+
+#include "AD/Codegen/Passes.h"
+
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Dialect/Affine/IR/ValueBoundsOpInterfaceImpl.h"
+#include "mlir/Dialect/Arith/IR/ValueBoundsOpInterfaceImpl.h"
+#include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
+#include "mlir/Dialect/Linalg/IR/ValueBoundsOpInterfaceImpl.h"
+#include "mlir/Dialect/SCF/IR/ValueBoundsOpInterfaceImpl.h"
+#include "mlir/Dialect/Tensor/IR/ValueBoundsOpInterfaceImpl.h"
+#include "mlir/IR/AttrTypeSubElements.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Interfaces/ValueBoundsOpInterface.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+using namespace mlir::ad::python;
+
+namespace {
+
+/// Making a context takes longer than differentiating a small kernel, but a context never frees
+/// an attribute. So one serves this many small modules.
+constexpr int64_t usesPerContext = 64;
+constexpr size_t largestSmallModule = 1 << 16;
+
+std::shared_ptr<MLIRContext> makeContext() {
+  DialectRegistry registry;
+  registerDifferentiation(registry);
+  registerCodegen(registry);
+  func::registerInlinerExtension(registry);
+  affine::registerValueBoundsOpInterfaceExternalModels(registry);
+  arith::registerValueBoundsOpInterfaceExternalModels(registry);
+  linalg::registerValueBoundsOpInterfaceExternalModels(registry);
+  scf::registerValueBoundsOpInterfaceExternalModels(registry);
+  tensor::registerValueBoundsOpInterfaceExternalModels(registry);
+  // A thread pool would not survive `fork`.
+  auto context = std::make_shared<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
+  context->printOpOnDiagnostic(false);
+  return context;
+}
+
+std::shared_ptr<MLIRContext> getContext(size_t sourceBytes) {
+  if (sourceBytes > largestSmallModule)
+    return makeContext();
+  thread_local std::shared_ptr<MLIRContext> shared;
+  thread_local int64_t uses = 0;
+  if (uses++ % usesPerContext == 0)
+    shared = makeContext();
+  return shared;
+}
+
+/// One module in the making, with the diagnostics so far.
+class Job {
+public:
+  explicit Job(size_t sourceBytes)
+      : context(getContext(sourceBytes)),
+        handler(context.get(), [this](Diagnostic &diagnostic) { record(diagnostic); }),
+        module(ModuleOp::create(UnknownLoc::get(context.get()))) {}
+
+  /// Leaves the module with the entry function and what it reaches.
+  explicit Job(const Source &source) : Job(totalBytes(source)) {
+    parse(source.text, "<traced>");
+    for (const std::string &library : source.libraries)
+      parse(library, "<library>");
+    check(verify(*module));
+    if (!source.libraries.empty())
+      run([](PassManager &manager) { manager.addPass(createSymbolDCEPass()); });
+  }
+
+  /// Adds the ops of `contents` to the module.
+  void parse(StringRef contents, StringRef name) {
+    // Resources in bytecode are read in place, and may ask for this alignment.
+    auto buffer =
+        llvm::WritableMemoryBuffer::getNewUninitMemBuffer(contents.size(), name, llvm::Align(64));
+    if (!buffer)
+      throw std::bad_alloc();
+    llvm::copy(contents, buffer->getBufferStart());
+    llvm::SourceMgr sources;
+    sources.AddNewSourceBuffer(std::move(buffer), SMLoc());
+    Block block;
+    check(parseSourceFile(sources, &block, ParserConfig(context.get(), false)));
+    auto nested = llvm::hasSingleElement(block) ? dyn_cast<ModuleOp>(block.front()) : ModuleOp();
+    Block *parsed = nested && nested.getBodyRegion().hasOneBlock() ? nested.getBody() : &block;
+    module->getBody()->getOperations().splice(module->getBody()->end(), parsed->getOperations());
+  }
+
+  void run(function_ref<void(PassManager &)> addPasses) {
+    PassManager manager(context.get());
+    addPasses(manager);
+    check(manager.run(*module));
+  }
+
+  void differentiate(const DifferentiateOptions &options) {
+    run([&](PassManager &manager) { buildDifferentiatePipeline(manager, options); });
+  }
+
+  void check(LogicalResult result) const {
+    if (failed(result))
+      throw CompileError(StringRef(messages).rtrim().str());
+  }
+
+private:
+  static size_t totalBytes(const Source &source) {
+    size_t bytes = source.text.size();
+    for (const std::string &library : source.libraries)
+      bytes += library.size();
+    return bytes;
+  }
+
+  void record(Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
+      return;
+    addMessage(diagnostic, "error");
+    for (Diagnostic &note : diagnostic.getNotes())
+      addMessage(note, "note");
+  }
+
+  void addMessage(const Diagnostic &diagnostic, StringRef severity) {
+    llvm::raw_string_ostream stream(messages);
+    if (auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>()) {
+      stream << place.getFilename().getValue() << ':' << place.getLine() << ':';
+      if (place.getColumn())
+        stream << place.getColumn() << ':';
+      stream << ' ';
+    }
+    stream << severity << ": " << diagnostic << '\n';
+  }
+
+  std::string messages;
+  std::shared_ptr<MLIRContext> context;
+  ScopedDiagnosticHandler handler;
+
+public:
+  OwningOpRef<ModuleOp> module;
+};
+
+TypeDescription describeType(Type type) {
+  TypeDescription description;
+  if (auto tensor = dyn_cast<RankedTensorType>(type); tensor && !tensor.getEncoding()) {
+    type = tensor.getElementType();
+    description.second.emplace();
+    for (int64_t size : tensor.getShape())
+      description.second->push_back(ShapedType::isDynamic(size) ? -1 : size);
+  }
+  llvm::raw_string_ostream(description.first) << type;
+  return description;
+}
+
+FunctionDescription describe(func::FuncOp function) {
+  FunctionDescription description{function.getName().str(), {}, {}};
+  llvm::transform(function.getArgumentTypes(), std::back_inserter(description.arguments),
+                  describeType);
+  llvm::transform(function.getResultTypes(), std::back_inserter(description.results), describeType);
+  return description;
+}
+
+func::FuncOp findEntry(const Job &job, StringRef name) {
+  auto function = job.module.get().lookupSymbol<func::FuncOp>(name);
+  if (!function || function.isExternal())
+    throw CompileError(("the module does not define @" + name).str());
+  return function;
+}
+
+} // namespace
+
+Compiled Source::compile() const {
+  Job job(*this);
+  job.differentiate(differentiation);
+  FunctionDescription function = describe(findEntry(job, entry));
+  std::shared_ptr<Executable> executable =
+      Executable::compile(std::move(job.module), entry, codegen);
+  job.check(success(executable != nullptr));
+  return {std::move(executable), std::move(function)};
+}
+
+std::string Source::printIR(bool differentiated) const {
+  Job job(*this);
+  if (differentiated)
+    job.differentiate(differentiation);
+  std::string printed;
+  llvm::raw_string_ostream stream(printed);
+  job.module->print(stream, OpPrintingFlags().enableDebugInfo().useLocalScope());
+  return printed;
+}
+
+std::string Source::printStage(Stage stage) const {
+  Job job(*this);
+  job.differentiate(differentiation);
+  FailureOr<std::string> printed = ad::printStage(std::move(job.module), entry, stage, codegen);
+  job.check(printed);
+  return *printed;
+}
+
+std::vector<std::vector<int64_t>> Source::inferResultShapes() const {
+  Job job(*this);
+  job.run([](PassManager &manager) {
+    // Sizes that disagree can make the folded IR invalid. The call itself reports them.
+    manager.enableVerifier(false);
+    manager.addPass(createInlinerPass());
+    manager.addPass(createCanonicalizerPass());
+  });
+  std::vector<std::vector<int64_t>> shapes;
+  for (Value result : findEntry(job, entry).back().getTerminator()->getOperands()) {
+    std::vector<int64_t> &shape = shapes.emplace_back();
+    for (int64_t axis = 0; axis < cast<RankedTensorType>(result.getType()).getRank(); ++axis) {
+      FailureOr<int64_t> size =
+          ValueBoundsConstraintSet::computeConstantBound(presburger::BoundType::EQ, {result, axis});
+      shape.push_back(std::max<int64_t>(size.value_or(-1), -1));
+    }
+  }
+  return shapes;
+}
+
+std::pair<std::string, std::vector<FunctionDescription>>
+python::loadLibrary(const std::string &contents, const std::string &fileName,
+                    const std::string &suffix) {
+  Job job(contents.size());
+  job.parse(contents, fileName);
+  job.check(verify(*job.module));
+
+  std::vector<FunctionDescription> functions;
+  DenseMap<Attribute, FlatSymbolRefAttr> renamed;
+  for (auto function : job.module->getOps<func::FuncOp>()) {
+    if (function->hasAttr("ad.host"))
+      job.check(function.emitError("the attribute 'ad.host' is for traced code only"));
+    if (function.isExternal())
+      continue;
+    functions.push_back(describe(function));
+    auto reference = FlatSymbolRefAttr::get(function);
+    function.setName(functions.back().name + suffix);
+    function.setPrivate();
+    renamed[reference] = FlatSymbolRefAttr::get(function);
+  }
+  // Types name functions too, and a symbol table does not look there.
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](FlatSymbolRefAttr reference) -> std::optional<Attribute> {
+    return renamed.lookup_or(reference, reference);
+  });
+  replacer.recursivelyReplaceElementsIn(*job.module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+
+  std::string bytecode;
+  llvm::raw_string_ostream stream(bytecode);
+  job.check(writeBytecodeToFile(*job.module, stream));
+  return {std::move(bytecode), std::move(functions)};
+}

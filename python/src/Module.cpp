@@ -1,0 +1,123 @@
+// The extension `mlir_ad._native`. Its stub, `_native.pyi`, is written by hand.
+
+#define AD_DEFINE_NUMPY_API
+#include "NumPy.h"
+
+#include "Compiler.h"
+#include "Dispatcher.h"
+#include "Program.h"
+
+#include <pybind11/stl.h>
+
+using namespace mlir::ad;
+using namespace mlir::ad::python;
+
+namespace {
+
+using WithoutGIL = py::call_guard<py::gil_scoped_release>;
+
+/// File names and string attributes can hold any bytes.
+py::object decode(std::string_view text) {
+  return checked(PyUnicode_DecodeUTF8(text.data(), text.size(), "backslashreplace"));
+}
+
+void defineCompileError(py::module_ &module) {
+  static py::handle type =
+      py::exception<CompileError>(module, "CompileError", PyExc_ValueError).release();
+  type.attr("__module__") = "mlir_ad.errors";
+  type.attr("__doc__") = "MLIR could not be parsed, differentiated or compiled.";
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      if (thrown)
+        std::rethrow_exception(thrown);
+    } catch (const CompileError &error) {
+      py::set_error(type, decode(error.what()));
+    }
+  });
+}
+
+void defineCompiler(py::module_ &module) {
+  py::enum_<TieRule>(module, "TieRule")
+      .value("split", TieRule::Split)
+      .value("first", TieRule::First)
+      .value("last", TieRule::Last);
+  py::enum_<Stage>(module, "Stage")
+      .value("simplified", Stage::Simplified)
+      .value("kernels", Stage::Kernels)
+      .value("graphviz", Stage::Graphviz)
+      .value("vectorized", Stage::Vectorized)
+      .value("llvm_dialect", Stage::LLVMDialect)
+      .value("llvm_ir", Stage::LLVMIR)
+      .value("assembly", Stage::Assembly);
+
+  py::class_<FunctionDescription>(module, "FunctionDescription")
+      .def_readonly("name", &FunctionDescription::name)
+      .def_readonly("arguments", &FunctionDescription::arguments)
+      .def_readonly("results", &FunctionDescription::results);
+  py::class_<Compiled>(module, "Compiled")
+      .def_readonly("function", &Compiled::function)
+      .def("profile", [](const Compiled &self) {
+        py::list rows;
+        for (const KernelProfile &kernel : self.executable->profile())
+          rows.append(py::make_tuple(decode(kernel.name), decode(kernel.location), kernel.calls,
+                                     kernel.seconds, kernel.flops, kernel.bytes));
+        return rows;
+      });
+
+  py::class_<Source>(module, "Source")
+      .def(py::init([](std::string text, std::vector<std::string> libraries, std::string entry,
+                       TieRule ties, bool strongZero, bool optimize, bool checkNaN, bool profile) {
+             Source source{std::move(text), std::move(libraries), std::move(entry), {}, {}};
+             source.differentiation.ties = ties;
+             source.differentiation.strongZero = strongZero;
+             source.differentiation.lowerLinearOps = false;
+             source.codegen.optimize = optimize;
+             source.codegen.checkNaN = checkNaN;
+             source.codegen.profile = profile;
+             return source;
+           }),
+           py::arg("text"), py::arg("libraries"), py::arg("entry"), py::kw_only(), py::arg("ties"),
+           py::arg("strong_zero"), py::arg("optimize"), py::arg("check_nans"), py::arg("profile"))
+      .def("compile", &Source::compile, WithoutGIL())
+      .def("print_ir", &Source::printIR, WithoutGIL())
+      .def("print_stage", &Source::printStage, WithoutGIL())
+      .def("infer_result_shapes", &Source::inferResultShapes, WithoutGIL());
+
+  module.def("load_library", [](const std::string &contents, const std::string &fileName,
+                                const std::string &suffix) {
+    auto [bytecode, functions] = [&] {
+      py::gil_scoped_release released;
+      return loadLibrary(contents, fileName, suffix);
+    }();
+    return py::make_tuple(py::bytes(bytecode), std::move(functions));
+  });
+}
+
+void defineProgram(py::module_ &module) {
+  py::class_<Program>(module, "Program")
+      .def(py::init([](const Compiled &compiled, py::sequence arguments, py::sequence results,
+                       py::sequence callbacks) {
+        return Program(compiled.executable, arguments, results, callbacks);
+      }))
+      .def("__call__", [](const Program &self, py::args arguments) {
+        py::list results;
+        for (py::object &result :
+             self.call({PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()}))
+          results.append(result);
+        return results;
+      });
+}
+
+} // namespace
+
+PYBIND11_MODULE(_native, module) {
+  if (PyArray_ImportNumPyAPI() < 0)
+    throw py::error_already_set();
+  module.attr("version") = AD_VERSION;
+  defineCompileError(module);
+  defineCompiler(module);
+  defineProgram(module);
+  defineDispatcher(module);
+  module.def("get_thread_count", getThreadCount);
+  module.def("set_thread_count", setThreadCount);
+}
