@@ -18,8 +18,8 @@ from mlir_ad._ir.builder import UNKNOWN_LOCATION, Builder, Value
 from mlir_ad._ir.function import Function, Library, digest, link
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.sizes import Shape, is_dynamic, new_size, shapes_may_agree
-from mlir_ad._ir.structured import from_scalar, tabulate
-from mlir_ad._ir.types import INT64, ArrayType, quote
+from mlir_ad._ir.structured import from_scalar
+from mlir_ad._ir.types import ArrayType, quote
 from mlir_ad._primitives import requests
 from mlir_ad._primitives.elementwise import ShapeError, convert
 
@@ -56,7 +56,9 @@ def _from_declared(b: Builder, name: str, description: _Description) -> Value:
     if shape is None:
         return from_scalar(b, Scalar(b, name, type.dtype, element))
     if element == "index":
-        return b.multi_op(f"arith.index_cast {name} : {_spell(*description)} to {type.mlir}", [type])[0]
+        return b.multi_op(
+            f"arith.index_cast {name} : {_spell(*description)} to {type.mlir}", [type]
+        )[0]
     return b.adopt(name, type)
 
 
@@ -75,7 +77,9 @@ class LoadedFunction:
 
     @property
     def _type(self) -> str:
-        inputs, outputs = (", ".join(_spell(*d) for d in ds) for ds in (self._arguments, self._results))
+        inputs, outputs = (
+            ", ".join(_spell(*d) for d in ds) for ds in (self._arguments, self._results)
+        )
         return f"({inputs}) -> ({outputs})"
 
     @functools.cached_property
@@ -100,7 +104,9 @@ class LoadedFunction:
         else:
             settings = options.current()
             if settings not in self._programs:
-                self._programs[settings] = compile_function(self._wrap(self._argument_types), settings)
+                self._programs[settings] = compile_function(
+                    self._wrap(self._argument_types), settings
+                )
             results = self._programs[settings](*operands)
         return results[0] if len(results) == 1 else tuple(results)
 
@@ -111,20 +117,27 @@ class LoadedFunction:
             raise ShapeError(problem)
         if given.dtype == wanted.dtype:
             return x
-        is_signless = given.dtype.kind + wanted.dtype.kind == "ui" and given.dtype.itemsize == wanted.dtype.itemsize
+        is_signless = (
+            given.dtype.kind + wanted.dtype.kind == "ui"
+            and given.dtype.itemsize == wanted.dtype.itemsize
+        )
         if is_signless or (given.weak and promote([given, wanted])[0] == wanted.dtype):
             return convert(x, wanted.dtype)
         raise TypeError(f"{problem}; convert it with `astype`")
 
     def _wrap(self, types: Sequence[ArrayType]) -> Function:
-        return requests.outline(Primitive(self.__name__, self._emit, (None,)), types, UNKNOWN_LOCATION)
+        return requests.outline(
+            Primitive(self.__name__, self._emit, (None,)), types, UNKNOWN_LOCATION
+        )
 
     def _result_shapes(self, types: tuple[ArrayType, ...]) -> Any:
         """Traced code can do more with a static shape, so those that follow from `types` are found."""
         if all(-1 not in (shape or ()) for _, shape in self._results):
             return None
         if types not in self._shapes:
-            opened = [t.with_shape(new_size() if is_dynamic(n) else n for n in t.shape) for t in types]
+            opened = [
+                t.with_shape(new_size() if is_dynamic(n) else n for n in t.shape) for t in types
+            ]
             source = source_of(link(self._wrap(opened)), options.current())
             self._shapes[types] = tuple(map(tuple, source.infer_result_shapes()))
         return self._shapes[types]
@@ -156,7 +169,9 @@ class Module:
     def __getattr__(self, name: str) -> LoadedFunction:
         functions = vars(self).get("_functions", {})
         if name not in functions:
-            raise AttributeError(f"the module defines no @{name}; it has {', '.join(functions) or 'none'}")
+            raise AttributeError(
+                f"the module defines no @{name}; it has {', '.join(functions) or 'none'}"
+            )
         return functions[name]
 
     def __dir__(self) -> list[str]:

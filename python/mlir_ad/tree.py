@@ -53,7 +53,10 @@ def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) ->
 
 
 def reduce(
-    function: Callable[[Any, Any], Any], tree: Any, initializer: Any = _NO_VALUE, is_leaf: IsLeaf = None
+    function: Callable[[Any, Any], Any],
+    tree: Any,
+    initializer: Any = _NO_VALUE,
+    is_leaf: IsLeaf = None,
 ) -> Any:
     """`functools.reduce` over the leaves."""
     start = () if initializer is _NO_VALUE else (initializer,)
@@ -65,7 +68,9 @@ def all(tree: Any, *, is_leaf: IsLeaf = None) -> bool:
     return builtins.all(leaves(tree, is_leaf))
 
 
-def transpose(outer_treedef: TreeDef, inner_treedef: TreeDef | None, pytree_to_transpose: Any) -> Any:
+def transpose(
+    outer_treedef: TreeDef, inner_treedef: TreeDef | None, pytree_to_transpose: Any
+) -> Any:
     """Turns an outer tree of inner trees into an inner tree of outer trees."""
     inner_trees = outer_treedef.flatten_up_to(pytree_to_transpose)
     inner = structure(inner_trees[0]) if inner_treedef is None else inner_treedef
@@ -108,7 +113,9 @@ def _key(entry: optree.PyTreeEntry) -> Any:
         return GetAttrKey(entry.field)
     if isinstance(entry, optree.GetAttrEntry):
         return GetAttrKey(entry.name)
-    return DictKey(entry.key) if isinstance(entry, optree.MappingEntry) else SequenceKey(entry.entry)
+    return (
+        DictKey(entry.key) if isinstance(entry, optree.MappingEntry) else SequenceKey(entry.entry)
+    )
 
 
 def keystr(keys: Iterable[Any]) -> str:
@@ -180,8 +187,14 @@ def register_dataclass(
         )
     optree.register_pytree_node(
         nodetype,
-        lambda node: ([getattr(node, n) for n in data], tuple(getattr(node, n) for n in meta), data),
-        lambda static, children: nodetype(**dict(zip(data + meta, (*children, *static), strict=True))),
+        lambda node: (
+            [getattr(node, n) for n in data],
+            tuple(getattr(node, n) for n in meta),
+            data,
+        ),
+        lambda static, children: nodetype(
+            **dict(zip(data + meta, (*children, *static), strict=True))
+        ),
         path_entry_type=optree.GetAttrEntry,
         namespace=NAMESPACE,
     )

@@ -6,20 +6,27 @@ from typing import Any
 
 from mlir_ad import tree
 from mlir_ad._core.trees import TreeDef as PyTreeDef
-from mlir_ad.tree import DictKey, GetAttrKey, SequenceKey, keystr, register_dataclass, register_static
-from mlir_ad.tree import all as tree_all
-from mlir_ad.tree import flatten as tree_flatten
-from mlir_ad.tree import flatten_with_path as tree_flatten_with_path
-from mlir_ad.tree import leaves as tree_leaves
-from mlir_ad.tree import leaves_with_path as tree_leaves_with_path
-from mlir_ad.tree import map as tree_map
-from mlir_ad.tree import map_with_path as tree_map_with_path
-from mlir_ad.tree import reduce as tree_reduce
-from mlir_ad.tree import register_class as register_pytree_node_class
-from mlir_ad.tree import register_node as register_pytree_node
-from mlir_ad.tree import structure as tree_structure
-from mlir_ad.tree import transpose as tree_transpose
-from mlir_ad.tree import unflatten as tree_unflatten
+from mlir_ad.tree import (
+    DictKey,
+    GetAttrKey,
+    SequenceKey,
+    all as tree_all,
+    flatten as tree_flatten,
+    flatten_with_path as tree_flatten_with_path,
+    keystr,
+    leaves as tree_leaves,
+    leaves_with_path as tree_leaves_with_path,
+    map as tree_map,
+    map_with_path as tree_map_with_path,
+    reduce as tree_reduce,
+    register_class as register_pytree_node_class,
+    register_dataclass,
+    register_node as register_pytree_node,
+    register_static,
+    structure as tree_structure,
+    transpose as tree_transpose,
+    unflatten as tree_unflatten,
+)
 
 __all__ = [
     "DictKey",

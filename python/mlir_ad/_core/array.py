@@ -28,7 +28,9 @@ _STORE_SUBSCR = dis.opmap["STORE_SUBSCR"]
 
 class _CountsTracers(type):
     def __instancecheck__(cls, instance: object) -> bool:
-        return super().__instancecheck__(instance) or (cls is Array and isinstance(instance, Tracer))
+        return super().__instancecheck__(instance) or (
+            cls is Array and isinstance(instance, Tracer)
+        )
 
 
 class Array(np.ndarray, metaclass=_CountsTracers):
@@ -104,6 +106,10 @@ class Tracer:
         return self._type.dtype
 
     @property
+    def ndim(self) -> int:
+        return len(self._type.shape)
+
+    @property
     def weak_type(self) -> bool:
         return self._type.weak
 
@@ -166,7 +172,9 @@ class Tracer:
         self._refuse(errors.TracerArrayConversionError, "make a NumPy array of it", remedy)
 
     def __reduce__(self) -> NoReturn:
-        self._refuse(errors.ConcretizationTypeError, "pickle it", "Return it, and pickle the result.")
+        self._refuse(
+            errors.ConcretizationTypeError, "pickle it", "Return it, and pickle the result."
+        )
 
     def __copy__(self) -> Tracer:
         return self

@@ -11,7 +11,14 @@ import numpy as np
 from mlir_ad._core.array import Trace, Tracer, contents_of, release, snapshot, to_operand, type_of
 from mlir_ad._core.dispatch import Primitive
 from mlir_ad._core.locations import Location, user_location
-from mlir_ad._core.nodes import NO_HOOKS, Linearization, Node, PrimitiveNode, installed_hooks, present
+from mlir_ad._core.nodes import (
+    NO_HOOKS,
+    Linearization,
+    Node,
+    PrimitiveNode,
+    installed_hooks,
+    present,
+)
 from mlir_ad._ir.sizes import shapes_may_agree
 from mlir_ad._ir.types import ArrayType, is_inexact
 
@@ -93,7 +100,9 @@ def _checked(values: Sequence[Any], types: Sequence[ArrayType], node: Node) -> l
         for x, type in zip(values, types, strict=False)
     ):
         got = [None if x is None else type_of(x) for x in values]
-        raise TypeError(f"the linearization of {node.name} at {node.location} gave {got}, not {types}")
+        raise TypeError(
+            f"the linearization of {node.name} at {node.location} gave {got}, not {types}"
+        )
     return values
 
 
@@ -160,7 +169,9 @@ class RecordTrace(EagerTrace):
                 known.pop(None, None)
         return [*map(known.get, outputs)]
 
-    def pull_back(self, cotangents: Sequence[Any], outputs: Sequence[int | None], count: int) -> list[Any]:
+    def pull_back(
+        self, cotangents: Sequence[Any], outputs: Sequence[int | None], count: int
+    ) -> list[Any]:
         """Gives the cotangents of the first `count` values, which are the inputs."""
         totals: dict[int | None, Any] = {}
 
@@ -168,7 +179,9 @@ class RecordTrace(EagerTrace):
             for number, value in zip(numbers, values, strict=True):
                 if number is not None and value is not None:
                     is_first = number not in totals
-                    totals[number] = value if is_first else to_operand(self._hooks.add(totals[number], value))
+                    totals[number] = (
+                        value if is_first else to_operand(self._hooks.add(totals[number], value))
+                    )
 
         accumulate(outputs, cotangents)
         for step in reversed(self._steps):

@@ -20,7 +20,9 @@ class TapedProgram:
         self._tape, self._settings = tape, settings
         self._sweeps: dict[str, _native.Program] = {}
         function = tape.function
-        module = link(requests.outline(requests.linearize(tape), function.argument_types, UNKNOWN_LOCATION))
+        module = link(
+            requests.outline(requests.linearize(tape), function.argument_types, UNKNOWN_LOCATION)
+        )
         compiled = compile_module(module, settings)
         residuals = compiled.function.results[len(function.results) :]
         self._residual_types = [parse_type(*description) for description in residuals]

@@ -40,7 +40,9 @@ def _comparison(floats: str, signed: str, unsigned: str) -> Callable[[Scalar, An
             tie = self.real.equals(other.real)
             return tie.select(compare(self.imag, other.imag), compare(self.real, other.real))
         predicate = {"f": floats, "i": signed}.get(self.kind, unsigned)
-        return self.apply(f"arith.cmp{'f' if self.kind == 'f' else 'i'} {predicate},", other, to=BOOL)
+        return self.apply(
+            f"arith.cmp{'f' if self.kind == 'f' else 'i'} {predicate},", other, to=BOOL
+        )
 
     return compare
 
@@ -61,7 +63,11 @@ class Scalar:
         """A number as a constant of this scalar's type. A scalar stays as it is."""
         if isinstance(value, Scalar):
             return value
-        return size(self.builder, value) if self.type == "index" else constant(self.builder, value, self.dtype)
+        return (
+            size(self.builder, value)
+            if self.type == "index"
+            else constant(self.builder, value, self.dtype)
+        )
 
     def apply(self, op: str, *others: Any, to: DType | None = None) -> Scalar:
         operands = ", ".join([self.name, *(self.like(other).name for other in others)])
@@ -69,6 +75,9 @@ class Scalar:
         if to is None:
             return Scalar(self.builder, name, self.dtype, self.type)
         return Scalar(self.builder, name, to)
+
+    def math(self, op: str, *others: Any) -> Scalar:
+        return self.apply(f"{'complex' if self.kind == 'c' else 'math'}.{op}", *others)
 
     __add__ = __radd__ = _binary(b="arith.ori", iu="arith.addi", f="arith.addf", c="complex.add")
     __mul__ = __rmul__ = _binary(b="arith.andi", iu="arith.muli", f="arith.mulf", c="complex.mul")
@@ -157,7 +166,9 @@ class Scalar:
         if kind == "b":
             return self.differs(0)
         if kind == "c":
-            return self.real.astype(real_dtype(dtype)).with_imag(self.imag.astype(real_dtype(dtype)))
+            return self.real.astype(real_dtype(dtype)).with_imag(
+                self.imag.astype(real_dtype(dtype))
+            )
         if self.kind == "c":
             return self.real.astype(dtype)
         if self.kind != "f":
@@ -185,8 +196,12 @@ def constant(builder: Builder, value: Any, dtype: DType) -> Scalar:
     type = ELEMENT_TYPES[dtype]
     if dtype.kind == "c":
         part = real_dtype(dtype)
-        parts = (f"{format_number(v, part)} : {ELEMENT_TYPES[part]}" for v in (value.real, value.imag))
-        return Scalar(builder, builder.define(f"complex.constant [{', '.join(parts)}] : {type}"), dtype)
+        parts = (
+            f"{format_number(v, part)} : {ELEMENT_TYPES[part]}" for v in (value.real, value.imag)
+        )
+        return Scalar(
+            builder, builder.define(f"complex.constant [{', '.join(parts)}] : {type}"), dtype
+        )
     name = builder.define(f"arith.constant {format_number(value, dtype)} : {type}")
     return Scalar(builder, name, dtype)
 

@@ -148,7 +148,9 @@ class DynamicSize:
             return _as_array("greater_equal")(self, other)
         if is_at_least(self, other):
             return True
-        return False if is_at_least(other - 1, self) else self._refuse(f"how it compares to {other}")
+        return (
+            False if is_at_least(other - 1, self) else self._refuse(f"how it compares to {other}")
+        )
 
     def __gt__(self, other: Any) -> Any:
         return self >= other + 1 if _is_size(other) else _as_array("greater")(self, other)

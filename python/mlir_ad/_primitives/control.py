@@ -11,7 +11,7 @@ from mlir_ad._ir.builder import Builder, Value, names, types
 from mlir_ad._ir.function import Function
 from mlir_ad._ir.sizes import Shape, Size
 from mlir_ad._ir.structured import from_scalar
-from mlir_ad._ir.types import INT64, ArrayType
+from mlir_ad._ir.types import INT64, ArrayType, quote
 
 
 def _emit_call(b: Builder, operands: Sequence[Value], _: Shape, function: Function) -> list[Value]:
@@ -49,6 +49,7 @@ def _emit_scan(
     carry_count: int,
     sequence_count: int,
     reverse: bool,
+    checkpoint: str | None,
 ) -> list[Value]:
     if sizes:
         steps = scalar.size(b, sizes[0])
@@ -74,21 +75,29 @@ def _emit_scan(
         _yield(b, "scf.yield", results, [x.type for x in state])
     carried = f" iter_args({_bindings(state, initial)}) -> ({types(state)})" if state else ""
     header = f"scf.for {counter.name} = {b.index(0)} to {steps.name} step {b.index(1)}{carried}"
-    return b.multi_op("\n".join([f"{header} {{", *lines, "}"]), [x.type for x in state])
+    end = f"}} {{ad.checkpoint = {quote(checkpoint)}}}" if checkpoint else "}"
+    return b.multi_op("\n".join([f"{header} {{", *lines, end]), [x.type for x in state])
 
 
 def scan(
-    body: Closure, length: Size, carry: Sequence[Any], sequences: Sequence[Any], reverse: bool
+    body: Closure,
+    length: Size,
+    carry: Sequence[Any],
+    sequences: Sequence[Any],
+    reverse: bool,
+    checkpoint: str | None,
 ) -> list[Any]:
     """`body(step, *carry, *rows)` returns the next carry, then rows of the outputs."""
-    parameters = body.function, len(carry), len(sequences), reverse
+    parameters = body.function, len(carry), len(sequences), reverse, checkpoint
     primitive = Primitive("scan", _emit_scan, parameters, (length,), False)
     return bind(primitive, *carry, *sequences, *body.captures)
 
 
-def repeat(body: Closure, count: Any, carry: Sequence[Any]) -> list[Any]:
+def repeat(body: Closure, count: Any, carry: Sequence[Any], checkpoint: str | None) -> list[Any]:
     """A scan with nothing but a carry, whose count is an array."""
-    primitive = Primitive("fori_loop", _emit_scan, (body.function, len(carry), 0, False), (), False)
+    primitive = Primitive(
+        "fori_loop", _emit_scan, (body.function, len(carry), 0, False, checkpoint), (), False
+    )
     return bind(primitive, count, *carry, *body.captures)
 
 
@@ -118,7 +127,11 @@ def while_loop(test: Closure, body: Closure, carry: Sequence[Any]) -> list[Any]:
 def _emit_switch(
     b: Builder, operands: Sequence[Value], _: Shape, shared: int, *branches: Function
 ) -> list[Value]:
-    selector, arguments, captures = operands[0], operands[1 : 1 + shared], iter(operands[1 + shared :])
+    selector, arguments, captures = (
+        operands[0],
+        operands[1 : 1 + shared],
+        iter(operands[1 + shared :]),
+    )
     result_types = [
         each[0]._replace(weak=all(type.weak for type in each))
         for each in zip(*(branch.result_types for branch in branches), strict=True)
@@ -145,4 +158,16 @@ def switch(selector: Any, branches: Sequence[Closure], arguments: Sequence[Any])
     """The selector is a bool for two branches, or an integer that is clamped into range."""
     parameters = len(arguments), *(branch.function for branch in branches)
     captures = (x for branch in branches for x in branch.captures)
-    return bind(Primitive("cond", _emit_switch, parameters, (), False), selector, *arguments, *captures)
+    return bind(
+        Primitive("cond", _emit_switch, parameters, (), False), selector, *arguments, *captures
+    )
+
+
+def _emit_require(b: Builder, operands: Sequence[Value], _: Shape, message: str) -> list[Value]:
+    b.statement(f"cf.assert {scalar.extract(b, operands[0]).name}, {quote(message)}")
+    return []
+
+
+def require(condition: Any, message: str) -> None:
+    """Raises `AssertionError` when the program runs, unless the condition holds."""
+    bind(Primitive("require", _emit_require, (message,)), condition)

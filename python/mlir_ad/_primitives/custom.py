@@ -35,10 +35,14 @@ def _emit_call_like(
     attributes = [] if wrt is None else [f"wrt {list(wrt)}"]
     attributes += [f"{role} {b.refer(rule)}" for role, rule in rules]
     passed = call_operands(b, function, operands)
-    return emit_request(b, op, function, passed, " ".join(attributes), result_types_of_call(function))
+    return emit_request(
+        b, op, function, passed, " ".join(attributes), result_types_of_call(function)
+    )
 
 
-def _bind(op: str, function: Function, wrt: Positions | None, operands: Sequence[Any], **rules: Function) -> list[Any]:
+def _bind(
+    op: str, function: Function, wrt: Positions | None, operands: Sequence[Any], **rules: Function
+) -> list[Any]:
     parameters = op, function, wrt, tuple(rules.items())
     return bind(Primitive(function.label, _emit_call_like, parameters, (), False), *operands)
 
@@ -56,7 +60,9 @@ class _Environment:
         self._types = {
             id(x): type
             for closure in closures
-            for x, type in zip(closure.captures[::-1], closure.function.argument_types[::-1], strict=False)
+            for x, type in zip(
+                closure.captures[::-1], closure.function.argument_types[::-1], strict=False
+            )
         }
         self.operands = [*map(size_as_array, self._sizes), *self._captures.values()]
 
@@ -69,7 +75,9 @@ class _Environment:
             b.define_size(size, scalar.extract(b, value).to_index().name)
         shared = {key: b.add_argument(self._types[key]) for key in self._captures}
         own = function.argument_types[: len(function.argument_types) - len(closure.captures)]
-        results = b.inline(function, [*map(b.add_argument, own), *(shared[id(x)] for x in closure.captures)])
+        results = b.inline(
+            function, [*map(b.add_argument, own), *(shared[id(x)] for x in closure.captures)]
+        )
         if passes_on_after is not None:
             results[passes_on_after:passes_on_after] = [*sizes, *shared.values()]
         return b.finish(function.label, results)
@@ -78,10 +86,14 @@ class _Environment:
         return tuple(len(self.operands) + i for i in wrt)
 
 
-def custom_jvp(primal: Closure, rule: Closure, operands: Sequence[Any], wrt: Positions) -> list[Any]:
+def custom_jvp(
+    primal: Closure, rule: Closure, operands: Sequence[Any], wrt: Positions
+) -> list[Any]:
     shared = _Environment(primal, rule)
     operands = [*shared.operands, *operands]
-    return _bind("custom_jvp", shared.adapt(primal), shared.shift(wrt), operands, rule=shared.adapt(rule))
+    return _bind(
+        "custom_jvp", shared.adapt(primal), shared.shift(wrt), operands, rule=shared.adapt(rule)
+    )
 
 
 def custom_vjp(

@@ -86,7 +86,9 @@ def convert(x: Any, dtype: DType, weak: bool = False) -> Any:
     return bind(Primitive("convert", _emit_convert, (dtype, weak)), x)[0]
 
 
-def _emit_iota(b: Builder, _: Sequence[Value], shape: Shape, axis: int, dtype: DType) -> list[Value]:
+def _emit_iota(
+    b: Builder, _: Sequence[Value], shape: Shape, axis: int, dtype: DType
+) -> list[Value]:
     return tabulate(b, shape, [], lambda: scalar.loop_index(b, axis).astype(dtype), weak=False)
 
 

@@ -2,20 +2,56 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from mlir_ad._core.array import type_of, wrap
+import numpy as np
+
+from mlir_ad._core import trees
+from mlir_ad._core.array import Tracer, to_operand, type_of, wrap
 from mlir_ad._core.dispatch import Primitive, bind, innermost_trace
 from mlir_ad._ir.builder import Builder, Value, names
 from mlir_ad._ir.function import HostFunction, digest, signature
-from mlir_ad._ir.sizes import Shape, is_static
+from mlir_ad._ir.sizes import DynamicSize, Shape, is_static
 from mlir_ad._ir.types import ArrayType
 from mlir_ad.errors import DynamicSizeError
 
 
-def _emit_host_call(b: Builder, operands: Sequence[Value], _: Shape, function: HostFunction) -> list[Value]:
+class Arguments(NamedTuple):
+    """The arguments of a Python function, less the arrays and numbers that compiled code passes."""
+
+    structure: trees.TreeDef
+    #: The leaves, with None for each operand.
+    others: list[Any]
+
+    @classmethod
+    def split(cls, args: Any, kwargs: Any) -> tuple["Arguments", list[Any]]:
+        leaves, structure = trees.flatten((args, kwargs))
+        kinds = Tracer | DynamicSize | np.ndarray | np.number | int | float | complex
+        others = [None if isinstance(x, kinds) else x for x in leaves]
+        return cls(structure, others), [to_operand(x) for x in leaves if isinstance(x, kinds)]
+
+    @property
+    def identity(self) -> str:
+        """The compiled code keeps the objects alive, so their ids are not used again meanwhile."""
+        return ascii(
+            (self.structure, [x if isinstance(x, str | None) else id(x) for x in self.others])
+        )
+
+    def call(self, function: Callable[..., Any], arrays: Sequence[Any]) -> Any:
+        given = iter(arrays)
+        args, kwargs = trees.unflatten(
+            self.structure, [next(given) if x is None else x for x in self.others]
+        )
+        return function(*args, **kwargs)
+
+
+def _emit_host_call(
+    b: Builder, operands: Sequence[Value], _: Shape, function: HostFunction
+) -> list[Value]:
     type = signature(function.argument_types, function.result_types)
-    return b.multi_op(f"func.call {b.refer(function)}({names(operands)}) : {type}", function.result_types)
+    return b.multi_op(
+        f"func.call {b.refer(function)}({names(operands)}) : {type}", function.result_types
+    )
 
 
 def call_host(

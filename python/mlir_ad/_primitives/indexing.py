@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlir_ad._core.array import type_of
+from mlir_ad._core.array import Tracer, type_of
 from mlir_ad._core.dispatch import Primitive, bind
 from mlir_ad._ir import scalar
 from mlir_ad._ir.builder import Builder, Value
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.sizes import Shape, Size, is_empty
 from mlir_ad._ir.structured import Access, tabulate
+from mlir_ad._ir.types import INT64
 from mlir_ad._primitives.layout import zeros
 
 
@@ -24,6 +25,10 @@ class Span(NamedTuple):
     stride: int = 1
     #: Whether the slice lacks this axis, whose length is then 1.
     is_dropped: bool = False
+
+    @property
+    def is_computed(self) -> bool:
+        return isinstance(self.start, np.ndarray | Tracer)
 
 
 def shape_of_slice(spans: Sequence[Span]) -> Shape:
@@ -39,12 +44,23 @@ def _clamp(index: Scalar, size: Size, last: Size) -> Scalar:
     return (index < 0).select(index + size, index).minimum(last).maximum(0)
 
 
+def _emit_clamp(b: Builder, operands: Sequence[Value], sizes: Shape) -> list[Value]:
+    (index,), (size,) = operands, sizes
+    inputs = [(index, tuple(range(len(index.type.shape))))]
+    return tabulate(
+        b, index.type.shape, inputs, lambda i: _clamp(i, size, size - 1).astype(INT64), False
+    )
+
+
+def clamp_index(index: Any, size: Size) -> Any:
+    """The position that a read at `index` uses."""
+    return bind(Primitive("clamp_index", _emit_clamp, (), (size,)), index)[0]
+
+
 def _bind_slice(name: str, emitter: Any, arrays: Sequence[Any], spans: Sequence[Span]) -> Any:
-    is_array = [hasattr(span.start, "ndim") and not np.isscalar(span.start) for span in spans]
-    pairs = list(zip(spans, is_array, strict=True))
-    layout = tuple((computed, span.stride, span.is_dropped) for span, computed in pairs)
-    sizes = [span.length for span in spans] + [span.start for span, computed in pairs if not computed]
-    starts = [span.start for span, computed in pairs if computed]
+    layout = tuple((span.is_computed, span.stride, span.is_dropped) for span in spans)
+    sizes = [span.length for span in spans] + [span.start for span in spans if not span.is_computed]
+    starts = [span.start for span in spans if span.is_computed]
     return bind(Primitive(name, emitter, (layout,), tuple(sizes)), *arrays, *starts)[0]
 
 
@@ -56,10 +72,14 @@ def _slice_text(
 ) -> tuple[str, Shape]:
     lengths, fixed, computed = sizes[: len(layout)], iter(sizes[len(layout) :]), iter(starts)
     offsets = [
-        _clamp(scalar.extract(b, next(computed)), size, size - length).name if is_array else next(fixed)
+        _clamp(scalar.extract(b, next(computed)), size, size - length).name
+        if is_array
+        else next(fixed)
         for (is_array, _, _), size, length in zip(layout, whole.type.shape, lengths, strict=True)
     ]
-    text = f"{whole.name}{b.mixed(offsets)} {b.mixed(lengths)} {[stride for _, stride, _ in layout]}"
+    text = (
+        f"{whole.name}{b.mixed(offsets)} {b.mixed(lengths)} {[stride for _, stride, _ in layout]}"
+    )
     return text, tuple(n for n, (_, _, dropped) in zip(lengths, layout, strict=True) if not dropped)
 
 
@@ -77,7 +97,9 @@ def read_slice(x: Any, spans: Sequence[Span]) -> Any:
     return _bind_slice("slice", _emit_slice, [x], spans) if spans else x
 
 
-def _emit_update(b: Builder, operands: Sequence[Value], sizes: Shape, layout: Layout) -> list[Value]:
+def _emit_update(
+    b: Builder, operands: Sequence[Value], sizes: Shape, layout: Layout
+) -> list[Value]:
     x, update, *starts = operands
     text, shape = _slice_text(b, x, starts, sizes, layout)
     update = b.cast(update, update.type.with_shape(shape))
@@ -96,13 +118,17 @@ def write_slice(x: Any, update: Any, spans: Sequence[Span]) -> Any:
 Sources = tuple[int | Access, ...]
 
 
-def _emit_gather(b: Builder, operands: Sequence[Value], shape: Shape, sources: Sources) -> list[Value]:
+def _emit_gather(
+    b: Builder, operands: Sequence[Value], shape: Shape, sources: Sources
+) -> list[Value]:
     x, *indices = operands
 
     def body(*elements: Scalar) -> Scalar:
         given = iter(elements)
         position = [
-            scalar.loop_index(b, source) if isinstance(source, int) else _clamp(next(given), n, n - 1)
+            scalar.loop_index(b, source)
+            if isinstance(source, int)
+            else _clamp(next(given), n, n - 1)
             for source, n in zip(sources, x.type.shape, strict=True)
         ]
         return scalar.extract(b, x, *position)
@@ -119,7 +145,9 @@ def gather(x: Any, indices: Sequence[Any], sources: Sources, shape: Shape) -> An
     return bind(Primitive("gather", _emit_gather, (sources,), shape), x, *indices)[0]
 
 
-def _emit_scatter_add(b: Builder, operands: Sequence[Value], _: Shape, sources: Sources) -> list[Value]:
+def _emit_scatter_add(
+    b: Builder, operands: Sequence[Value], _: Shape, sources: Sources
+) -> list[Value]:
     x, updates, *indices = operands
     given = iter(indices)
     loops = [Scalar(b, b.fresh_name(), np.dtype(np.int64), "index") for _ in updates.type.shape]

@@ -31,7 +31,9 @@ def zeros(type: ArrayType) -> Any:
     return full(type.shape, wrap(np.zeros((), type.dtype), type.weak))
 
 
-def _emit_rearrange(b: Builder, operands: Sequence[Value], shape: Shape, access: Access) -> list[Value]:
+def _emit_rearrange(
+    b: Builder, operands: Sequence[Value], shape: Shape, access: Access
+) -> list[Value]:
     (x,) = operands
     return tabulate(b, shape, [(x, access)], lambda element: element, x.type.weak)
 
@@ -72,10 +74,14 @@ def _reshape_value(b: Builder, x: Value, shape: Shape) -> Value:
             return _reshape_value(b, b.retype(x, x.type.with_shape([1] * len(x.type.shape))), ())
         sizes_type = f"tensor<{len(shape)}xindex>"
         sizes = b.define(f"tensor.from_elements {', '.join(map(b.index, shape))} : {sizes_type}")
-        return b.op(f"tensor.reshape {x.name}({sizes}) : ({x.type.mlir}, {sizes_type}) -> {type.mlir}", type)
+        return b.op(
+            f"tensor.reshape {x.name}({sizes}) : ({x.type.mlir}, {sizes_type}) -> {type.mlir}", type
+        )
     middle = x.type.with_shape(math.prod(x.type.shape[axis] for axis in group) for group in merged)
     if len(merged) < len(x.type.shape):
-        x = b.op(f"tensor.collapse_shape {x.name} {merged} : {x.type.mlir} into {middle.mlir}", middle)
+        x = b.op(
+            f"tensor.collapse_shape {x.name} {merged} : {x.type.mlir} into {middle.mlir}", middle
+        )
     if len(split) < len(shape):
         text = f"tensor.expand_shape {x.name} {split} output_shape {b.mixed(shape)}"
         x = b.op(f"{text} : {middle.mlir} into {type.mlir}", type)
@@ -86,7 +92,9 @@ def _emit_reshape(b: Builder, operands: Sequence[Value], shape: Shape) -> list[V
     return [_reshape_value(b, operands[0], shape)]
 
 
-def _emit_move_ones(b: Builder, operands: Sequence[Value], _: Shape, ones: tuple[bool, ...]) -> list[Value]:
+def _emit_move_ones(
+    b: Builder, operands: Sequence[Value], _: Shape, ones: tuple[bool, ...]
+) -> list[Value]:
     (x,) = operands
     others = (size for size in x.type.shape if not is_one(size))
     return [_reshape_value(b, x, tuple(1 if one else next(others) for one in ones))]
@@ -102,7 +110,9 @@ def reshape(x: Any, shape: Shape) -> Any:
     return bind(Primitive("reshape", _emit_reshape, (), shape), x)[0]
 
 
-def _emit_flip(b: Builder, operands: Sequence[Value], _: Shape, axes: tuple[int, ...]) -> list[Value]:
+def _emit_flip(
+    b: Builder, operands: Sequence[Value], _: Shape, axes: tuple[int, ...]
+) -> list[Value]:
     (x,) = operands
     shape = x.type.shape
     if is_static([shape[axis] for axis in axes]):
@@ -112,7 +122,9 @@ def _emit_flip(b: Builder, operands: Sequence[Value], _: Shape, axes: tuple[int,
     def body() -> scalar.Scalar:
         at = [scalar.loop_index(b, axis) for axis in range(len(shape))]
         return scalar.extract(
-            b, x, *(at[i].like(size - 1) - at[i] if i in axes else at[i] for i, size in enumerate(shape))
+            b,
+            x,
+            *(at[i].like(size - 1) - at[i] if i in axes else at[i] for i, size in enumerate(shape)),
         )
 
     return tabulate(b, shape, [], body, x.type.weak)
@@ -120,7 +132,9 @@ def _emit_flip(b: Builder, operands: Sequence[Value], _: Shape, axes: tuple[int,
 
 def flip(x: Any, axes: Sequence[int]) -> Any:
     axes = tuple(axis for axis in axes if not is_one(x.shape[axis]))
-    return bind(Primitive("flip", _emit_flip, (axes,)), x)[0] if axes and not is_empty(x.shape) else x
+    return (
+        bind(Primitive("flip", _emit_flip, (axes,)), x)[0] if axes and not is_empty(x.shape) else x
+    )
 
 
 def _emit_concatenate(b: Builder, operands: Sequence[Value], _: Shape, axis: int) -> list[Value]:
@@ -130,7 +144,9 @@ def _emit_concatenate(b: Builder, operands: Sequence[Value], _: Shape, axis: int
     parts = [b.cast(x, x.type.with_shape(shape_with(x.type.shape[axis]))) for x in operands]
     shape = shape_with(sum(x.type.shape[axis] for x in parts))
     type = ArrayType(shape, parts[0].type.dtype, all(x.type.weak for x in parts))
-    return [b.op(f"tensor.concat dim({axis}) {names(parts)} : ({types(parts)}) -> {type.mlir}", type)]
+    return [
+        b.op(f"tensor.concat dim({axis}) {names(parts)} : ({types(parts)}) -> {type.mlir}", type)
+    ]
 
 
 def concatenate(parts: Sequence[Any], axis: int) -> Any:

@@ -97,7 +97,9 @@ def _emit_reduce_window(
     return [accumulate(b, loops, inputs, output, lambda new, _, total: combine(total, new))]
 
 
-def reduce_window(combiner: str, x: Any, start: Any, windows: Sequence[tuple[int, int, int]]) -> Any:
+def reduce_window(
+    combiner: str, x: Any, start: Any, windows: Sequence[tuple[int, int, int]]
+) -> Any:
     """Each window is `(size, stride, dilation)`. `start` has the shape of the result."""
     parameters = combiner, tuple(windows)
     primitive = Primitive("reduce_window", _emit_reduce_window, parameters, start.shape, False)

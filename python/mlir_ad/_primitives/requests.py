@@ -55,11 +55,15 @@ def call_operands(b: Builder, function: Function, values: Sequence[Value]) -> li
     return list(zip(b.operands_for(function, values), types, strict=True))
 
 
-def _seeds(b: Builder, values: Sequence[Value], types: Sequence[ArrayType]) -> list[tuple[str, str]]:
+def _seeds(
+    b: Builder, values: Sequence[Value], types: Sequence[ArrayType]
+) -> list[tuple[str, str]]:
     def fit(value: Value, type: ArrayType) -> Value:
         # A size that is dynamic on both sides is checked by the op that uses it.
         pairs = zip(value.type.shape, type.shape, strict=True)
-        return b.cast(value, type.with_shape(n if is_dynamic(n) and is_dynamic(m) else m for n, m in pairs))
+        return b.cast(
+            value, type.with_shape(n if is_dynamic(n) and is_dynamic(m) else m for n, m in pairs)
+        )
 
     return [(fit(value, type).name, type.mlir) for value, type in zip(values, types, strict=True)]
 
@@ -86,7 +90,9 @@ def _emit_derivative(
     ends = [function.argument_types[i] for i in wrt], _floats(results)
     seed_types, derivative_types = ends if mode == "jvp" else ends[::-1]
     passed = call_operands(b, function, arguments) + _seeds(b, seeds, seed_types)
-    values = emit_request(b, mode, function, passed, f"wrt {list(wrt)}", [*results, *derivative_types])
+    values = emit_request(
+        b, mode, function, passed, f"wrt {list(wrt)}", [*results, *derivative_types]
+    )
     return values if outputs is None else values[len(results) :]
 
 

@@ -45,7 +45,9 @@ class Space:
 
     def unflatten_derivatives(self, values: Sequence[Any]) -> Any:
         pairs = zip(values, self.types, strict=True)
-        return trees.unflatten(self.structure, [zero_tangent(t) if x is None else x for x, t in pairs])
+        return trees.unflatten(
+            self.structure, [zero_tangent(t) if x is None else x for x, t in pairs]
+        )
 
     def select(self, leaves: Sequence[Any]) -> list[Any]:
         return [leaves[i] for i in self.inexact]
@@ -174,7 +176,10 @@ def value_and_grad(
             return results
 
         value, gradients, aux = linearization.gradient(
-            problem.label, scalar_function, problem.primals, lambda t: wrap(np.ones((), t.dtype), t.weak)
+            problem.label,
+            scalar_function,
+            problem.primals,
+            lambda t: wrap(np.ones((), t.dtype), t.weak),
         )
         gradient = problem.inputs.unflatten_derivatives(problem.inputs.spread(gradients))
         value = (value, *problem.aux(aux)) if has_aux else value
@@ -219,7 +224,9 @@ def jvp(
     inputs = problem.inputs
     seeds = inputs.flatten_seeds(tuple(tangents), "the tangents", "the primals")
     seeds = or_zeros(inputs.select(seeds), inputs.select(inputs.types))
-    outputs, derivatives, aux = linearization.forward(problem.label, problem, problem.primals, seeds)
+    outputs, derivatives, aux = linearization.forward(
+        problem.label, problem, problem.primals, seeds
+    )
     tangent = problem.outputs.unflatten_derivatives(derivatives)
     return problem.result(outputs), tangent, *problem.aux(aux)
 

@@ -16,14 +16,18 @@ _size_named = functools.cache(lambda name: new_size(f"{name}" if name != "?" els
 
 
 class DynamicAxes:
-    def __init__(self, specification: Any, args: tuple[Any, ...], given: Sequence[ArrayType]) -> None:
+    def __init__(
+        self, specification: Any, args: tuple[Any, ...], given: Sequence[ArrayType]
+    ) -> None:
         """`given` has the types of the leaves of `args`, and then of the keyword arguments."""
         named = specification if isinstance(specification, dict) else {"n": specification}
         shapes = [list(type.shape) for type in given]
         for name, prefix in named.items():
             prefix = tuple(prefix) if isinstance(prefix, list) else prefix
             sizes = set()
-            for shape, axis in zip(shapes, trees.spread_prefix(prefix, args, "dynamic_axes"), strict=False):
+            for shape, axis in zip(
+                shapes, trees.spread_prefix(prefix, args, "dynamic_axes"), strict=False
+            ):
                 if axis is not None:
                     axis = normalize_axis_index(axis, len(shape), "dynamic_axes")
                     if is_dynamic(shape[axis]):

@@ -47,7 +47,12 @@ def _complete_static(
     fun: Callable[..., Any], numbers: int | Iterable[int] | None, names: str | Iterable[str] | None
 ) -> tuple[list[int], frozenset[str]]:
     """An argument is static however it is passed, so each list is extended by the other."""
-    positions = [*map(operator.index, numbers if isinstance(numbers, Iterable) else [] if numbers is None else [numbers])]
+    positions = [
+        *map(
+            operator.index,
+            numbers if isinstance(numbers, Iterable) else [] if numbers is None else [numbers],
+        )
+    ]
     keywords = {names} if isinstance(names, str) else set(names or ())
     try:
         parameters = [*inspect.signature(fun).parameters.values()]
@@ -56,13 +61,21 @@ def _complete_static(
     kinds = {parameter.kind for parameter in parameters}
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     count = len(positional)
-    if inspect.Parameter.VAR_POSITIONAL not in kinds and any(not -count <= n < count for n in positions):
-        raise ValueError(f"static_argnums={numbers}, but {label_of(fun)} takes {count} positional arguments")
+    if inspect.Parameter.VAR_POSITIONAL not in kinds and any(
+        not -count <= n < count for n in positions
+    ):
+        raise ValueError(
+            f"static_argnums={numbers}, but {label_of(fun)} takes {count} positional arguments"
+        )
     unknown = keywords - {parameter.name for parameter in parameters}
     if unknown and inspect.Parameter.VAR_KEYWORD not in kinds:
-        raise ValueError(f"static_argnames has {min(unknown)!r}, which {label_of(fun)} does not take")
+        raise ValueError(
+            f"static_argnames has {min(unknown)!r}, which {label_of(fun)} does not take"
+        )
     for i, parameter in enumerate(positional):
-        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and (i in positions or parameter.name in keywords):
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and (
+            i in positions or parameter.name in keywords
+        ):
             positions.append(i)
             keywords.add(parameter.name)
     return positions, frozenset(keywords)
@@ -113,7 +126,9 @@ class Jitted(_native.Dispatcher):
         self._traces.clear()
 
     def _take_apart(self, args: Sequence[Any], kwargs: dict[str, Any]) -> _Call:
-        places: dict[Any, Any] = {n % len(args): args[n] for n in self._positions if -len(args) <= n < len(args)}
+        places: dict[Any, Any] = {
+            n % len(args): args[n] for n in self._positions if -len(args) <= n < len(args)
+        }
         places |= {name: value for name, value in kwargs.items() if name in self._names}
         for place, value in places.items():
             try:
@@ -183,7 +198,9 @@ class Jitted(_native.Dispatcher):
         operands = self._operands(call)
         given = [*map(type_of, operands)]
         is_traced = innermost_trace(operands) is not None
-        traced = self._trace(call, given) if is_traced else self._trace_for_compiling(call, given)[0]
+        traced = (
+            self._trace(call, given) if is_traced else self._trace_for_compiling(call, given)[0]
+        )
         if is_traced or innermost_trace(traced.closure.captures):
             results = control.call(traced.closure, *operands)
         else:
@@ -213,6 +230,7 @@ def jit(
             independent sizes, a dict from a name to such a specification.
         profile: Times each kernel, for the method `profile`.
     """
+
     def decorate(fun: Callable[..., Any]) -> Jitted:
         require_callable(fun, "jit")
         return Jitted(fun, static_argnums, static_argnames, dynamic_axes, profile)
@@ -231,4 +249,6 @@ def _flatten_for_dispatch(tree: Any) -> tuple[list[Any], trees.TreeDef] | None:
     return (leaves, structure) if is_plain else None
 
 
-_native.configure_dispatch(Array, WeakArray, _flatten_for_dispatch, ambient_trace, options.overrides)
+_native.configure_dispatch(
+    Array, WeakArray, _flatten_for_dispatch, ambient_trace, options.overrides
+)

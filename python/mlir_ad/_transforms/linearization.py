@@ -92,12 +92,16 @@ class _Staged:
         return spread(tangents, floats, len(self.result_types))[: self.count]
 
 
-def _stage(name: str, label: str, fun: FlatFunction, primals: Sequence[Any], keeps_tape: bool) -> Linearized:
+def _stage(
+    name: str, label: str, fun: FlatFunction, primals: Sequence[Any], keeps_tape: bool
+) -> Linearized:
     staged = _Staged(name, label, fun, [*map(snapshot, primals)])
     function, wrt, tape = staged.closure.function, staged.wrt, None
     home = innermost_trace(staged.operands)
     if keeps_tape and wrt and isinstance(home, StagingTrace):
-        *results, tape = bind(requests.linearize(requests.TapeType(function, wrt)), *staged.operands)
+        *results, tape = bind(
+            requests.linearize(requests.TapeType(function, wrt)), *staged.operands
+        )
     else:
         results = bind(staged.primitive, *staged.operands)
 
@@ -139,7 +143,9 @@ def forward(
         location = user_location()
         with ForwardTrace("jvp") as trace, order.shifted(1):
             pairs = zip(primals, tangents, strict=True)
-            outputs, aux = fun(*[EagerTracer(trace, snapshot(x), snapshot(t), location) for x, t in pairs])
+            outputs, aux = fun(
+                *[EagerTracer(trace, snapshot(x), snapshot(t), location) for x, t in pairs]
+            )
             values, derivatives = trace.split(outputs)
         derivatives = [None if x is None else release(x) for x in derivatives]
         return [*map(release, values)], derivatives, _release_aux(trace, aux)

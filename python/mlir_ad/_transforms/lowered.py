@@ -24,7 +24,9 @@ class KernelProfile(NamedTuple):
     bytes: float
 
     def __str__(self) -> str:
-        flops, traffic = (n / 1e9 / self.seconds if self.seconds else 0 for n in (self.flops, self.bytes))
+        flops, traffic = (
+            n / 1e9 / self.seconds if self.seconds else 0 for n in (self.flops, self.bytes)
+        )
         return (
             f"{1e3 * self.seconds:10.3f} ms {self.calls:8} calls {flops:8.1f} GFLOP/s "
             f"{traffic:7.1f} GB/s  {self.name}  {self.location}"
@@ -61,7 +63,9 @@ class Traced:
         return functools.partial(trees.unflatten, self.structure)
 
     def profile(self) -> list[KernelProfile]:
-        return [KernelProfile(*row) for _, code in [*self._programs.values()] for row in code.profile()]
+        return [
+            KernelProfile(*row) for _, code in [*self._programs.values()] for row in code.profile()
+        ]
 
 
 class Lowered:

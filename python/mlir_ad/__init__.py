@@ -1,0 +1,74 @@
+"""Automatic differentiation and compilation for the CPU, with the interface of JAX."""
+
+from mlir_ad import config, debug, errors, lax, nn, numpy, random, scipy, test_util, tree, tree_util
+from mlir_ad._conveniences import (
+    block_until_ready,
+    clear_caches,
+    debug_nans,
+    device_get,
+    device_put,
+    disable_jit,
+)
+from mlir_ad._core.array import Array
+from mlir_ad._core.dtypes import float0
+from mlir_ad._loading import load, parse
+from mlir_ad._native import version as __version__
+from mlir_ad._transforms.batching import vmap
+from mlir_ad._transforms.custom_rules import checkpoint, checkpoint as remat, custom_jvp, custom_vjp
+from mlir_ad._transforms.derivatives import (
+    grad,
+    jvp,
+    linear_transpose,
+    linearize,
+    value_and_grad,
+    vjp,
+)
+from mlir_ad._transforms.external import ShapeDtypeStruct, eval_shape, pure_callback
+from mlir_ad._transforms.jacobians import hessian, jacfwd, jacrev, jacrev as jacobian
+from mlir_ad._transforms.jit import jit
+from mlir_ad.test_util import check_grads
+
+__all__ = [
+    "Array",
+    "ShapeDtypeStruct",
+    "__version__",
+    "block_until_ready",
+    "check_grads",
+    "checkpoint",
+    "clear_caches",
+    "config",
+    "custom_jvp",
+    "custom_vjp",
+    "debug",
+    "debug_nans",
+    "device_get",
+    "device_put",
+    "disable_jit",
+    "errors",
+    "eval_shape",
+    "float0",
+    "grad",
+    "hessian",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
+    "jit",
+    "jvp",
+    "lax",
+    "linear_transpose",
+    "linearize",
+    "load",
+    "nn",
+    "numpy",
+    "parse",
+    "pure_callback",
+    "random",
+    "remat",
+    "scipy",
+    "test_util",
+    "tree",
+    "tree_util",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

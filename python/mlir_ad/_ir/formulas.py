@@ -1,0 +1,202 @@
+"""Scalar functions that MLIR has no op for.
+
+The passes differentiate these as they stand. So each is written for its derivatives to be right
+too: a smooth function never goes through `abs` or `max`, whose slopes at a tie are conventions.
+"""
+
+import math
+
+import ml_dtypes
+import numpy as np
+
+from mlir_ad._ir.scalar import Scalar
+from mlir_ad._ir.types import FLOAT64
+
+
+def sign(x: Scalar) -> Scalar:
+    if x.kind == "c":
+        return x.math("sign")
+    # `floor` keeps zeros and NaN as they are, with a derivative of 0.
+    rest = x.math("floor") if x.kind == "f" else x
+    return (x > 0).select(1, rest if x.kind == "u" else (x < 0).select(-1, rest))
+
+
+def sign_bit(x: Scalar) -> Scalar:
+    return (x.like(1).math("copysign", x) if x.kind == "f" else x) < 0
+
+
+def is_infinite(x: Scalar) -> Scalar:
+    if x.kind == "c":
+        return is_infinite(x.real) | is_infinite(x.imag)
+    return abs(x).equals(math.inf) if x.kind == "f" else x.differs(x)
+
+
+def is_finite(x: Scalar) -> Scalar:
+    if x.kind == "c":
+        return is_finite(x.real) & is_finite(x.imag)
+    return abs(x) < math.inf if x.kind == "f" else x.equals(x)
+
+
+def conjugate(x: Scalar) -> Scalar:
+    return x.math("conj")
+
+
+def _is_undefined_division(a: Scalar, b: Scalar) -> Scalar:
+    by_zero = b.equals(0)
+    return by_zero | (a.equals(np.iinfo(a.dtype).min) & b.equals(-1)) if a.kind == "i" else by_zero
+
+
+def truncated_divide(a: Scalar, b: Scalar) -> Scalar:
+    """As in JAX, an integer over 0 has all bits set, so that `where` can mask such an element."""
+    if a.kind not in "iu":
+        return a / b
+    return b.equals(0).select(~a.like(0), a / _is_undefined_division(a, b).select(1, b))
+
+
+def truncated_remainder(a: Scalar, b: Scalar) -> Scalar:
+    return a % (b if a.kind == "f" else _is_undefined_division(a, b).select(1, b))
+
+
+def _rounded_up(rest: Scalar, b: Scalar) -> Scalar:
+    return rest.differs(0) & ((rest < 0) ^ (b < 0))
+
+
+def remainder(a: Scalar, b: Scalar) -> Scalar:
+    rest = truncated_remainder(a, b)
+    return _rounded_up(rest, b).select(rest + b, rest)
+
+
+def floor_divide(a: Scalar, b: Scalar) -> Scalar:
+    rest = truncated_remainder(a, b)
+    quotient = (a - rest) / b if a.kind == "f" else truncated_divide(a, b)
+    quotient = _rounded_up(rest, b).select(quotient - 1, quotient)
+    return quotient.math("roundeven") if a.kind == "f" else quotient
+
+
+def _is_short_shift(count: Scalar) -> Scalar:
+    return (count >= 0) & (count < 8 * count.dtype.itemsize)
+
+
+def shift_left(x: Scalar, count: Scalar) -> Scalar:
+    is_short = _is_short_shift(count)
+    return is_short.select(x << is_short.select(count, 0), 0)
+
+
+def shift_right(x: Scalar, count: Scalar) -> Scalar:
+    is_short = _is_short_shift(count)
+    shifted = x >> is_short.select(count, 8 * x.dtype.itemsize - 1)
+    return shifted if x.kind == "i" else is_short.select(shifted, 0)
+
+
+def constant_power(x: Scalar, exponent: int) -> Scalar:
+    if exponent < 0:
+        # The reciprocal comes first, since the slope of `1 / x**n` overflows sooner.
+        return constant_power(1 / x, -exponent)
+    if exponent <= 1:
+        return x if exponent else x.like(1)
+    root = constant_power(x, exponent // 2)
+    return root * root * x if exponent % 2 else root * root
+
+
+def power(x: Scalar, exponent: Scalar) -> Scalar:
+    if x.kind in "fc":
+        return x.math("powf" if x.kind == "f" else "pow", exponent)
+    # From 2**6 on, only the powers of 0, 1 and -1 fit any integer.
+    is_zero = (x.equals(0) & exponent.differs(0)) | ((exponent < 0) & abs(x).differs(1))
+    result = is_zero.select(0, x.like(1))
+    for bit in range(6):
+        result = (exponent & (1 << bit)).differs(0).select(result * x, result)
+        x = x * x
+    return result
+
+
+def hypot(a: Scalar, b: Scalar) -> Scalar:
+    if a.dtype != FLOAT64:
+        return hypot(a.astype(FLOAT64), b.astype(FLOAT64)).astype(a.dtype)
+    size = abs(a).maximum(abs(b))
+    scale = (size > 2.0**300).select(2.0**-600, (size < 2.0**-300).select(2.0**600, a.like(1)))
+    x, y = a * scale, b * scale
+    length = (x * x + y * y).math("sqrt") / scale
+    return (is_infinite(a) | is_infinite(b)).select(math.inf, length)
+
+
+def logaddexp(a: Scalar, b: Scalar) -> Scalar:
+    is_first = a > b
+    high, low = is_first.select(a, b), is_first.select(b, a)
+    gap = (a.equals(b) & is_infinite(a)).select(0, low - high)
+    return high + gap.math("exp").math("log1p")
+
+
+def logistic(x: Scalar) -> Scalar:
+    """`1 / (1 + exp(-x))` would lose the slope of its logarithm far below 0."""
+    is_negative = x < 0
+    small = is_negative.select(x, -x).math("exp")
+    return is_negative.select(small, 1) / (1 + small)
+
+
+def _polynomial(x: Scalar, coefficients: list[float]) -> Scalar:
+    """The coefficients start with the constant."""
+    total = x.like(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def sinc(x: Scalar) -> Scalar:
+    t = x * math.pi
+    is_small = abs(t) < 0.5  # where the quotient's derivatives cancel
+    near, far = is_small.select(t, 0), is_small.select(1, t)
+    series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(9)]
+    return is_small.select(_polynomial(near * near, series), far.math("sin") / far)
+
+
+def erf_inverse(x: Scalar) -> Scalar:
+    """Winitzki's approximation, good to 2e-3, refined by Halley's method."""
+    if x.dtype.itemsize == 2:
+        return erf_inverse(x.astype(np.dtype(np.float32))).astype(x.dtype)
+    side = (x < 0).select(-1, x.like(1))
+    is_edge = abs(x).equals(1)
+    target = is_edge.select(0, x * side)
+    fixed = target.apply("ad.stop_gradient")
+    logarithm = ((1 - fixed) * (1 + fixed)).math("log") / 0.147
+    middle = 2 / (math.pi * 0.147) + logarithm * (0.147 / 2)
+    y = ((middle * middle - logarithm).math("sqrt") - middle).maximum(0).math("sqrt")
+    for _ in range(3 if x.dtype == FLOAT64 else 2):
+        excess = (target < 0.5).select(y.math("erf") - target, (1 - target) - y.math("erfc"))
+        step = excess * (y * y).math("exp") * (math.sqrt(math.pi) / 2)
+        y = y - step / (1 + y * step)
+    return is_edge.select(x * math.inf, y * side)
+
+
+#: B(2k) / (2k (2k - 1)), the coefficients of Stirling's series.
+_STIRLING = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156]
+#: From here on, the series is accurate to the last bit.
+_STIRLING_START = 10
+
+
+def log_gamma(x: Scalar) -> Scalar:
+    if x.dtype != FLOAT64:
+        return log_gamma(x.astype(FLOAT64)).astype(x.dtype)
+    is_reflected = x < 0
+    z = is_reflected.select(1 - x, x)
+    is_small = z < _STIRLING_START
+    small = is_small.select(z, 1)
+    rising = small
+    for k in range(1, _STIRLING_START):
+        rising = rising * (small + k)
+    z = is_small.select(z + _STIRLING_START, z)
+    inverse = 1 / z
+    series = inverse * _polynomial(inverse * inverse, _STIRLING)
+    value = (z - 0.5) * (z.math("log") - 1) + (math.log(2 * math.pi) - 1) / 2 + series
+    value = is_small.select(value - rising.math("log"), value)
+    fraction = is_reflected.select(x - x.math("roundeven"), 0.5)
+    reflected = math.log(math.pi) - abs((fraction * math.pi).math("sin")).math("log") - value
+    value = (x.equals(1) | x.equals(2)).select(value - value.apply("ad.stop_gradient"), value)
+    return is_infinite(x).select(math.inf, is_reflected.select(reflected, value))
+
+
+def unit_float(bits: Scalar, dtype: np.dtype) -> Scalar:
+    """Random bits of the dtype's width, as a float in [0, 1)."""
+    one = np.ones((), dtype).view(bits.dtype)
+    mantissa = bits >> (8 * dtype.itemsize - ml_dtypes.finfo(dtype).nmant)
+    return (mantissa | one).cast("bitcast", dtype) - 1

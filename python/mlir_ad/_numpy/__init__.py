@@ -1,0 +1,1 @@
+"""The functions that `mlir_ad.numpy` gathers."""

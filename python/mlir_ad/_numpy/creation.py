@@ -1,0 +1,257 @@
+"""Functions that make arrays."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mlir_ad._core.array import Array, ArrayLike, Tracer, release, to_operand, type_of, wrap
+from mlir_ad._core.dispatch import ambient_trace
+from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES, canonical_dtype, promote, to_inexact
+from mlir_ad._ir.sizes import DynamicSize, count_steps, is_dynamic
+from mlir_ad._ir.types import BOOL, FLOAT64, INT64
+from mlir_ad._numpy.arguments import as_result, as_shape, as_size, promote_args
+from mlir_ad._numpy.dtypes import astype
+from mlir_ad._numpy.elementwise import floor, power, where
+from mlir_ad._numpy.joining import concatenate, stack
+from mlir_ad._numpy.shaping import broadcast_arrays, broadcast_to, moveaxis, reshape
+from mlir_ad._primitives import layout
+from mlir_ad._primitives.elementwise import convert, iota, size_as_array
+from mlir_ad.errors import ConcretizationTypeError
+
+
+def _entries(nested: Any) -> Iterator[Any]:
+    for item in nested:
+        yield from _entries(item) if isinstance(item, list | tuple) else (item,)
+
+
+def _from_nested(nested: Any, dtype: Any) -> Any:
+    entries = [*_entries(nested)]
+    kinds = set(map(type, entries))
+    if kinds <= PYTHON_SCALAR_TYPES.keys():
+        return to_operand(np.array(nested, dtype))
+    operands = [*map(to_operand, entries)]
+    dtype = promote(map(type_of, operands))[0] if dtype is None else dtype
+    if not any(isinstance(x, Tracer) for x in operands):
+        return np.array(nested, dtype)
+
+    def build(item: Any) -> Any:
+        return stack([*map(build, item)]) if isinstance(item, list | tuple) else astype(item, dtype)
+
+    return build(nested)
+
+
+def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Array:
+    """`a` as an array. Like NumPy's, it shares the memory of an array of the right dtype."""
+    dtype = None if dtype is None else canonical_dtype(dtype)
+    if isinstance(a, list | tuple):
+        a, copy = _from_nested(a, dtype), False
+    elif type(a) is DynamicSize:
+        a = size_as_array(a)
+    elif type(a) is int and dtype is not None:
+        a = np.array(a, dtype)
+    a = to_operand(a)
+    a = release(a) if copy else as_result(a)
+    return a if dtype is None else convert(a, dtype)
+
+
+def array(object: Any, dtype: Any = None, copy: bool = True, *, ndmin: int = 0) -> Array:
+    """A new array, from an array, a scalar, or nested lists of them."""
+    x = asarray(object, dtype, copy=copy)
+    return reshape(x, (1,) * (ndmin - x.ndim) + x.shape) if ndmin > x.ndim else x
+
+
+def copy(a: ArrayLike) -> Array:
+    """A new array with the same elements."""
+    return array(a)
+
+
+def from_dlpack(x: Any, /, *, copy: bool | None = None) -> Array:
+    """An array that shares the memory of another library's array."""
+    return asarray(np.from_dlpack(x), copy=copy)
+
+
+def full(shape: Any, fill_value: ArrayLike, dtype: Any = None) -> Array:
+    """An array that holds one value everywhere."""
+    value = asarray(fill_value, dtype)
+    shape = as_shape(shape)
+    return broadcast_to(value, shape) if value.ndim else layout.full(shape, value)
+
+
+def zeros(shape: Any, dtype: Any = None) -> Array:
+    """An array of zeros, by default of float64."""
+    return full(shape, 0, FLOAT64 if dtype is None else dtype)
+
+
+def ones(shape: Any, dtype: Any = None) -> Array:
+    """An array of ones, by default of float64."""
+    return full(shape, 1, FLOAT64 if dtype is None else dtype)
+
+
+def full_like(a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, shape: Any = None) -> Array:
+    """Like `full`, with the shape and dtype of `a` as defaults."""
+    from mlir_ad._transforms.derivatives import abstract_type
+
+    model = abstract_type(a)
+    if dtype is None:
+        fill_value = convert(to_operand(fill_value), model.dtype, model.weak)
+    return full(model.shape if shape is None else shape, fill_value, dtype)
+
+
+def zeros_like(a: ArrayLike, dtype: Any = None, shape: Any = None) -> Array:
+    """Zeros, with the shape and dtype of `a` as defaults."""
+    return full_like(a, 0, dtype, shape)
+
+
+def ones_like(a: ArrayLike, dtype: Any = None, shape: Any = None) -> Array:
+    """Ones, with the shape and dtype of `a` as defaults."""
+    return full_like(a, 1, dtype, shape)
+
+
+def positions(shape: Any, axis: int = 0) -> Any:
+    """For each element, its index along `axis`."""
+    shape = as_shape(shape)
+    if ambient_trace.get():
+        return iota(shape, axis)
+    along = np.arange(shape[axis], dtype=INT64).reshape(-1, *[1] * (len(shape) - axis - 1))
+    return wrap(np.broadcast_to(along, shape).copy())
+
+
+def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Array:
+    """Evenly spaced values from `start` up to `stop`, which is left out."""
+    start, stop = (0, start) if stop is None else (start, stop)
+    step = 1 if step is None else step
+    bounds = start, stop, step
+    if any(isinstance(x, Tracer) for x in bounds):
+        raise ConcretizationTypeError(
+            "the bounds of arange decide its size, so they cannot be traced. Write "
+            "`start + step * arange(count)`, or make them static arguments of `jit`."
+        )
+    dtype = promote(type_of(to_operand(x)) for x in bounds)[0] if dtype is None else dtype
+    is_whole = all(isinstance(x, int | DynamicSize) for x in bounds) and step != 0
+    if not (is_whole and ambient_trace.get()):
+        return asarray(np.arange(start, stop, step, dtype=canonical_dtype(dtype)))
+    steps = positions(count_steps((stop - start) * (1 if step > 0 else -1), abs(step)))
+    steps = steps if step == 1 else steps * step
+    return astype(steps + start if is_dynamic(start) or start else steps, dtype)
+
+
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    """`num` evenly spaced values from `start` to `stop`."""
+    (num,) = as_shape(num)
+    start, stop = promote_args(start, stop)
+    dtype = to_inexact(start.dtype) if dtype is None else canonical_dtype(dtype)
+    start, stop = broadcast_arrays(
+        astype(start, to_inexact(dtype)), astype(stop, to_inexact(dtype))
+    )
+    intervals = num - 1 if endpoint else num
+    is_spaced = is_dynamic(intervals) or intervals > 0
+    share = reshape(astype(positions(num), start.dtype), (num, *[1] * start.ndim))
+    share = share / intervals if is_spaced else share
+    values = moveaxis(start * (1 - share) + stop * share, 0, axis)
+    values = astype(floor(values) if dtype.kind in "iu" else values, dtype)
+    step = (stop - start) / intervals if is_spaced else stop * math.nan
+    return (values, step) if retstep else values
+
+
+def logspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Array:
+    """`base` to the powers that `linspace` gives."""
+    return asarray(power(base, linspace(start, stop, num, endpoint, axis=axis)), dtype)
+
+
+def _diagonal_offsets(rows: Any, columns: Any) -> Any:
+    shape = rows, rows if columns is None else columns
+    return positions(shape, 1) - positions(shape, 0)
+
+
+def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Array:
+    """A matrix with ones on diagonal `k`."""
+    return astype(_diagonal_offsets(N, M) == k, dtype)
+
+
+def identity(n: int, dtype: Any = None) -> Array:
+    """The identity matrix."""
+    return eye(n, dtype=dtype)
+
+
+def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Array:
+    """A matrix with ones on and below diagonal `k`."""
+    return astype(_diagonal_offsets(N, M) <= k, dtype)
+
+
+def _triangle(name: str, m: ArrayLike, k: int, is_lower: bool) -> Array:
+    m = to_operand(m)
+    if m.ndim < 2:
+        raise ValueError(f"{name} needs at least two axes, but got {type_of(m)}")
+    offsets = _diagonal_offsets(*m.shape[-2:])
+    return where(offsets <= k if is_lower else offsets >= k, m, np.zeros((), m.dtype))
+
+
+def tril(m: ArrayLike, k: int = 0) -> Array:
+    """Zeroes the elements above diagonal `k` of the last two axes."""
+    return _triangle("tril", m, k, is_lower=True)
+
+
+def triu(m: ArrayLike, k: int = 0) -> Array:
+    """Zeroes the elements below diagonal `k` of the last two axes."""
+    return _triangle("triu", m, k, is_lower=False)
+
+
+def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
+    """The rows and columns of the elements on and below diagonal `k`."""
+    return tuple(map(wrap, np.tril_indices(n, k, m)))
+
+
+def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
+    """The rows and columns of the elements on and above diagonal `k`."""
+    return tuple(map(wrap, np.triu_indices(n, k, m)))
+
+
+def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
+    """The indices of the main diagonal."""
+    return (arange(n),) * ndim
+
+
+def diag(v: ArrayLike, k: int = 0) -> Array:
+    """Diagonal `k` of a matrix, or the matrix that has a vector there."""
+    from mlir_ad._numpy.taking import diagonal
+
+    v = to_operand(v)
+    if v.ndim == 2:
+        return diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError(f"diag takes a vector or a matrix, but got {type_of(v)}")
+    filler = zeros(abs(as_size(k)), v.dtype)
+    columns = concatenate([filler, v] if k > 0 else [v, filler])
+    return where(eye(columns.shape[0], k=k, dtype=BOOL), columns, np.zeros((), v.dtype))
+
+
+def meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> list[Array]:
+    """The coordinates of a grid, from those along each axis."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', but got {indexing!r}")
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    lines = [
+        reshape(x, [-1 if i == axis else 1 for i in range(len(xi))])
+        for x, axis in zip(xi, axes, strict=True)
+    ]
+    return lines if sparse else broadcast_arrays(*lines)

@@ -1,0 +1,399 @@
+"""Sums, extrema and statistics over axes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mlir_ad._core.array import Array, ArrayLike, to_operand, type_of
+from mlir_ad._core.dtypes import canonical_dtype, to_inexact
+from mlir_ad._ir.sizes import is_empty, shapes_may_agree
+from mlir_ad._ir.types import BOOL, FLOAT32, INT64, UINT64, DType, kind_of, real_dtype
+from mlir_ad._lax.control import scan
+from mlir_ad._numpy import elementwise as ops
+from mlir_ad._numpy.arguments import (
+    Axis,
+    as_axes,
+    as_axis,
+    as_result,
+    promote_inexact,
+    refuse_out,
+    require_kind,
+    with_size,
+)
+from mlir_ad._numpy.creation import full, positions
+from mlir_ad._numpy.indexing import index_along
+from mlir_ad._numpy.joining import concatenate
+from mlir_ad._numpy.shaping import broadcast_to, expand_dims, moveaxis, ravel, reshape, size
+from mlir_ad._numpy.taking import diagonal
+from mlir_ad._primitives import reduction
+from mlir_ad._primitives.composite import composite
+from mlir_ad._primitives.elementwise import convert
+
+_COMBINERS: dict[str, Callable[..., Any]] = {
+    "sum": ops.add,
+    "prod": ops.multiply,
+    "max": ops.maximum,
+    "min": ops.minimum,
+}
+
+
+def _widened(x: Any) -> Any:
+    """Sums of 16-bit floats accumulate in float32."""
+    return convert(x, FLOAT32) if kind_of(x.dtype) == "f" and x.dtype.itemsize == 2 else x
+
+
+def _reduce(combiner: str, x: Any, axis: Axis, keepdims: bool, initial: Any, where: Any) -> Array:
+    axes, type = as_axes(axis, x.ndim), type_of(x)
+    if combiner in ("max", "min"):
+        require_kind(combiner, x, "biuf")
+        if initial is None and (where is not None or is_empty([x.shape[i] for i in axes])):
+            raise ValueError(f"{combiner} needs `initial` for a mask or an empty axis; got {type}")
+    else:
+        x = _widened(x)
+    if where is not None:
+        x = ops.where(where, x, reduction.identity(combiner, x.dtype))
+        axes = as_axes(axis, x.ndim)
+    result = reduction.reduce(combiner, x, axes)
+    if initial is not None:
+        result = _COMBINERS[combiner](convert(to_operand(initial), x.dtype), result)
+    result = convert(result, type.dtype, type.weak and combiner in ("max", "min"))
+    return expand_dims(result, axes) if keepdims else result
+
+
+def _for_totals(a: ArrayLike, dtype: Any) -> Any:
+    x = to_operand(a)
+    if dtype is not None:
+        return convert(x, canonical_dtype(dtype))
+    return convert(x, UINT64 if x.dtype.kind == "u" else INT64) if x.dtype.kind in "biu" else x
+
+
+def sum(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = None,
+) -> Array:
+    """The sum over axes, by default all of them."""
+    refuse_out("sum", out)
+    return _reduce("sum", _for_totals(a, dtype), axis, keepdims, initial, where)
+
+
+def prod(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = None,
+) -> Array:
+    """The product over axes. Its derivative is right with zeros among the factors."""
+    refuse_out("prod", out)
+    return _reduce("prod", _for_totals(a, dtype), axis, keepdims, initial, where)
+
+
+def max(
+    a: ArrayLike,
+    axis: Axis = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = None,
+) -> Array:
+    """The largest element over axes. Tied elements share the derivative."""
+    refuse_out("max", out)
+    return _reduce("max", to_operand(a), axis, keepdims, initial, where)
+
+
+def min(
+    a: ArrayLike,
+    axis: Axis = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = None,
+) -> Array:
+    """The smallest element over axes. Tied elements share the derivative."""
+    refuse_out("min", out)
+    return _reduce("min", to_operand(a), axis, keepdims, initial, where)
+
+
+def all(
+    a: ArrayLike,
+    axis: Axis = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = None,
+) -> Array:
+    """Whether every element is true."""
+    return prod(a, axis, BOOL, out, keepdims, where=where)
+
+
+def any(
+    a: ArrayLike,
+    axis: Axis = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = None,
+) -> Array:
+    """Whether some element is true."""
+    return sum(a, axis, BOOL, out, keepdims, where=where)
+
+
+def count_nonzero(a: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Array:
+    """The number of elements that are not 0."""
+    return sum(convert(to_operand(a), BOOL), axis, keepdims=keepdims)
+
+
+def ptp(a: ArrayLike, axis: Axis = None, out: None = None, keepdims: bool = False) -> Array:
+    """The largest element less the smallest."""
+    return max(a, axis, out, keepdims) - min(a, axis, out, keepdims)
+
+
+def _for_statistics(a: ArrayLike, dtype: Any) -> tuple[Any, DType]:
+    """The array to compute with, and the dtype of the result."""
+    x = to_operand(a)
+    dtype = to_inexact(x.dtype) if dtype is None else canonical_dtype(dtype)
+    return _widened(convert(x, to_inexact(dtype))), dtype
+
+
+def _count(x: Any, axis: Axis, keepdims: bool, where: ArrayLike) -> Any:
+    if where is None:
+        return size(x, axis)
+    return sum(broadcast_to(where, x.shape), axis, real_dtype(x.dtype), keepdims=keepdims)
+
+
+def mean(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = None,
+) -> Array:
+    """The arithmetic mean over axes."""
+    x, dtype = _for_statistics(a, dtype)
+    total = sum(x, axis, None, out, keepdims, where=where)
+    return convert(ops.divide(total, _count(x, axis, keepdims, where)), dtype)
+
+
+def var(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = None,
+    correction: float | None = None,
+) -> Array:
+    """The variance. The squares are divided by their number less `ddof`, or `correction`."""
+    x, dtype = _for_statistics(a, dtype)
+    centred = x - mean(x, axis, keepdims=True, where=where)
+    total = sum(ops.squared_magnitude(centred), axis, None, out, keepdims, where=where)
+    count = _count(x, axis, keepdims, where) - (ddof if correction is None else correction)
+    if isinstance(count, int | float):
+        count = count if count > 0 else math.nan
+    else:
+        count = ops.where(ops.greater(count, 0), count, math.nan)
+    return convert(ops.divide(total, count), real_dtype(dtype))
+
+
+def std(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = None,
+    correction: float | None = None,
+) -> Array:
+    """The square root of `var`."""
+    return ops.sqrt(var(a, axis, dtype, out, ddof, keepdims, where=where, correction=correction))
+
+
+def average(
+    a: ArrayLike, axis: int | None = None, weights: ArrayLike = None, *, keepdims: bool = False
+) -> Array:
+    """The weighted mean. The weights have the array's shape, or run along the axis."""
+    if weights is None:
+        return mean(a, axis, keepdims=keepdims)
+    x, weights = promote_inexact(a, weights)
+    if not shapes_may_agree(x.shape, weights.shape):
+        if axis is None or not shapes_may_agree(weights.shape, [size(x, axis)]):
+            raise ValueError(
+                f"weights of shape {weights.shape} fit neither {x.shape} nor axis {axis}"
+            )
+        weights = reshape(weights, with_size((1,) * x.ndim, as_axis(axis, x.ndim), -1))
+    total = sum(ops.multiply(x, weights), axis, keepdims=keepdims)
+    return total / sum(weights, axis, keepdims=keepdims)
+
+
+def nansum(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """The sum of the elements that are not NaN."""
+    return sum(a, axis, keepdims=keepdims, where=~ops.isnan(a))
+
+
+def nanmean(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """The mean of the elements that are not NaN."""
+    return mean(a, axis, keepdims=keepdims, where=~ops.isnan(a))
+
+
+def trace(
+    a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None
+) -> Array:
+    """The sum along a diagonal."""
+    return sum(diagonal(a, offset, axis1, axis2), -1, dtype)
+
+
+def allclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-05,
+    atol: ArrayLike = 1e-08,
+    equal_nan: bool = False,
+) -> Array:
+    """Whether `isclose` holds everywhere."""
+    return all(ops.isclose(a, b, rtol, atol, equal_nan))
+
+
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
+    """Whether the shapes and all elements are equal."""
+    if to_operand(a1).shape != to_operand(a2).shape:
+        return as_result(np.array(False))
+    same = ops.equal(a1, a2)
+    return all(same | (ops.isnan(a1) & ops.isnan(a2)) if equal_nan else same)
+
+
+def _first_extreme(x: Any, combiner: str, axis: int) -> Any:
+    is_extreme = ops.equal(x, expand_dims(reduction.reduce(combiner, x, [axis]), axis)) | ops.isnan(
+        x
+    )
+    candidates = ops.where(is_extreme, positions(x.shape, axis), np.iinfo(INT64).max)
+    return reduction.reduce("min", candidates, [axis])
+
+
+def _arg_extreme(combiner: str, a: ArrayLike, axis: int | None, out: None, keepdims: bool) -> Array:
+    refuse_out(f"arg{combiner}", out)
+    a = to_operand(a)
+    require_kind(f"arg{combiner}", a, "biuf")
+    x = ravel(a) if axis is None else a
+    along = as_axis(axis or 0, x.ndim)
+    if is_empty([x.shape[along]]):
+        raise ValueError(f"arg{combiner} of an empty axis, in {type_of(a)}")
+    (index,) = composite(f"arg{combiner}", _first_extreme, [x], combiner, along)
+    return expand_dims(index, as_axes(axis, a.ndim)) if keepdims else index
+
+
+def argmax(
+    a: ArrayLike, axis: int | None = None, out: None = None, keepdims: bool = False
+) -> Array:
+    """The index of the first largest element, or of the first NaN."""
+    return _arg_extreme("max", a, axis, out, keepdims)
+
+
+def argmin(
+    a: ArrayLike, axis: int | None = None, out: None = None, keepdims: bool = False
+) -> Array:
+    """The index of the first smallest element, or of the first NaN."""
+    return _arg_extreme("min", a, axis, out, keepdims)
+
+
+def _scan_along(x: Any, combiner: str, axis: int, reverse: bool) -> Any:
+    def step(total: Any, row: Any) -> tuple[Any, Any]:
+        total = _COMBINERS[combiner](total, row)
+        return total, total
+
+    rows = moveaxis(_widened(x), axis, 0)
+    start = full(rows.shape[1:], reduction.identity(combiner, rows.dtype))
+    return convert(moveaxis(scan(step, start, rows, reverse=reverse)[1], 0, axis), x.dtype)
+
+
+def accumulate(
+    combiner: str, a: ArrayLike, axis: int | None, dtype: Any = None, reverse: bool = False
+) -> Array:
+    x = ravel(a) if axis is None else to_operand(a)
+    if dtype is not None or (x.dtype.kind == "b" and combiner in ("sum", "prod")):
+        x = _for_totals(x, dtype)
+    axis = as_axis(axis or 0, x.ndim)
+    if is_empty(x.shape):
+        return as_result(x)
+    return composite(f"cum{combiner}", _scan_along, [x], combiner, axis, reverse)[0]
+
+
+def cumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    """The running sum along an axis, or of the flattened array."""
+    refuse_out("cumsum", out)
+    return accumulate("sum", a, axis, dtype)
+
+
+def cumprod(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    """The running product along an axis, or of the flattened array."""
+    refuse_out("cumprod", out)
+    return accumulate("prod", a, axis, dtype)
+
+
+def _cumulative(
+    combiner: str, x: ArrayLike, axis: int | None, dtype: Any, include_initial: bool
+) -> Array:
+    x = _for_totals(x, dtype)
+    if axis is None and x.ndim != 1:
+        raise ValueError(f"cumulative_{combiner} needs an axis for an array of shape {x.shape}")
+    axis = as_axis(axis or 0, x.ndim)
+    totals = accumulate(combiner, x, axis, x.dtype)
+    if not include_initial:
+        return totals
+    start = full(with_size(x.shape, axis, 1), reduction.identity(combiner, x.dtype))
+    return concatenate([start, totals], axis)
+
+
+def cumulative_sum(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """The running sum, which can start with 0."""
+    return _cumulative("sum", x, axis, dtype, include_initial)
+
+
+def cumulative_prod(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """The running product, which can start with 1."""
+    return _cumulative("prod", x, axis, dtype, include_initial)
+
+
+def diff(
+    a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
+) -> Array:
+    """The differences of neighbours along an axis, taken `n` times."""
+    x = as_result(to_operand(a))
+    axis = as_axis(axis, x.ndim)
+    if n < 0:
+        raise ValueError(f"the order of diff cannot be negative, but is {n}")
+    parts = [to_operand(part) for part in (prepend, x, append) if part is not None]
+    if n and len(parts) > 1:
+        edge = with_size(x.shape, axis, 1)
+        x = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
+    subtract = ops.not_equal if x.dtype.kind == "b" else ops.subtract
+    for _ in range(n):
+        x = subtract(index_along(x, slice(1, None), axis), index_along(x, slice(-1), axis))
+    return x
+
+
+def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
+    """The integral along an axis by the trapezoidal rule."""
+    y = moveaxis(*promote_inexact(y), axis, -1)
+    if x is not None:
+        x = to_operand(x)
+        dx = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))
+    return 0.5 * sum(ops.multiply(dx, y[..., 1:] + y[..., :-1]), -1)

@@ -1,0 +1,174 @@
+"""Sorting and searching. Values are gathered by integer positions, which have no derivative."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of, wrap
+from mlir_ad._core.dispatch import innermost_trace
+from mlir_ad._ir.sizes import is_dynamic, is_empty, is_static
+from mlir_ad._ir.types import BFLOAT16, BOOL, FLOAT32, INT32, INT64, ArrayType
+from mlir_ad._numpy import elementwise as ops, reductions
+from mlir_ad._numpy.arguments import (
+    Axis,
+    as_axes,
+    as_axis,
+    promote_args,
+    promote_inexact,
+    require_kind,
+)
+from mlir_ad._numpy.creation import asarray, positions, zeros
+from mlir_ad._numpy.indexing import get_item
+from mlir_ad._numpy.shaping import expand_dims, flip, moveaxis, ravel, reshape, size
+from mlir_ad._numpy.taking import take_along_axis
+from mlir_ad._numpy.updates import At
+from mlir_ad._primitives import indexing
+from mlir_ad._primitives.elementwise import ShapeError, convert
+from mlir_ad._primitives.host import call_host
+from mlir_ad._transforms.linearization import stop_gradient
+from mlir_ad.errors import ConcretizationTypeError
+
+#: Up to this length, comparing all pairs in vector code is cheaper than a call of NumPy's sort.
+_LONGEST_PAIRWISE = 64
+
+
+def _precedes(a: Any, b: Any) -> Any:
+    """The order of sorting, which has NaN last."""
+    return ops.less(a, b) | (ops.isnan(b) & ~ops.isnan(a))
+
+
+def _order_by_pairs(x: Any) -> Any:
+    place = positions(x.shape[-1])
+    own, other = expand_dims(x, -1), expand_dims(x, -2)
+    is_earlier = place < expand_dims(place, -1)
+    ranks = reductions.sum(ops.where(is_earlier, ~_precedes(own, other), _precedes(other, own)), -1)
+    sources = (*range(x.ndim - 1), tuple(range(x.ndim)))
+    return indexing.scatter_add(
+        zeros(x.shape, INT64), positions(x.shape, x.ndim - 1), [ranks], sources
+    )
+
+
+def _order_on_host(arrays: list[Any]) -> list[Any]:
+    return [np.argsort(arrays[0], kind="stable")]
+
+
+def argsort(
+    a: ArrayLike, axis: int | None = -1, *, stable: bool = True, descending: bool = False
+) -> Array:
+    """The indices that sort along an axis. Equal elements keep their order, and NaN is largest."""
+    x = stop_gradient(ravel(a) if axis is None else to_operand(a))
+    require_kind("sort", x, "biuf")
+    axis = as_axis(axis or 0, x.ndim)
+    length = x.shape[axis]
+    if descending:
+        return length - 1 - flip(argsort(flip(x, axis), axis), axis)
+    x = moveaxis(convert(x, FLOAT32) if x.dtype == BFLOAT16 else x, axis, -1)
+    if innermost_trace([x]) and (not is_static(x.shape) or length <= _LONGEST_PAIRWISE):
+        order = _order_by_pairs(x)
+    else:
+        (order,) = call_host("argsort", "", _order_on_host, [x], [ArrayType(x.shape, INT64)])
+    return moveaxis(order, -1, axis)
+
+
+def sort(
+    a: ArrayLike, axis: int | None = -1, *, stable: bool = True, descending: bool = False
+) -> Array:
+    """Sorts along an axis, with NaN as the largest."""
+    return take_along_axis(a, argsort(a, axis, descending=descending), axis, mode="clip")
+
+
+def quantile(a: ArrayLike, q: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """The quantiles `q`, interpolated linearly. Their axes come first."""
+    (x,), (q,) = promote_inexact(a), promote_inexact(q)
+    axes = as_axes(axis, x.ndim)
+    count = size(x, axes)
+    x = moveaxis(x, axes, range(len(axes)))
+    x = reshape(x, (count, *x.shape[len(axes) :]))
+    ordered = sort(x, 0)
+    place = ops.multiply(q, count - 1)
+    low, high = (
+        get_item(ordered, convert(end, INT64)) for end in (ops.floor(place), ops.ceil(place))
+    )
+    share = expand_dims(convert(place - ops.floor(place), x.dtype), range(1 - x.ndim, 0))
+    result = ops.where(share == 0, low, low * (1 - share) + high * share)
+    result = ops.where(reductions.any(ops.isnan(x), 0), math.nan, result)
+    return expand_dims(result, [q.ndim + axis for axis in axes]) if keepdims else result
+
+
+def median(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """The middle element, or the mean of the middle two."""
+    return quantile(a, 0.5, axis, keepdims=keepdims)
+
+
+def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None) -> Array:
+    """Where each of `v` would go in the sorted vector `a`."""
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' or 'right', but got {side!r}")
+    a, v = map(stop_gradient, promote_args(a, v))
+    if a.ndim != 1:
+        raise ShapeError(f"searchsorted needs a vector to search, but got {type_of(a)}")
+    a = a if sorter is None else get_item(a, sorter)
+
+    def is_before(element: Any, value: Any) -> Any:
+        return _precedes(element, value) if side == "left" else ~_precedes(value, element)
+
+    (length,) = a.shape
+    if is_dynamic(length) or length <= _LONGEST_PAIRWISE:
+        return reductions.sum(is_before(a, expand_dims(v, -1)), -1, INT32)
+    count = zeros(v.shape, INT32)
+    for bit in reversed(range(length.bit_length())):
+        more = count + (1 << bit)
+        count = ops.where((more <= length) & is_before(get_item(a, more - 1), v), more, count)
+    return count
+
+
+def interp(
+    x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike = None, right: ArrayLike = None
+) -> Array:
+    """Interpolates linearly between the points `(xp, fp)`, where `xp` rises."""
+    x, xp, fp = map(asarray, promote_inexact(x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or is_empty(xp.shape):
+        raise ShapeError(f"interp needs vectors of one length, but got {xp.shape} and {fp.shape}")
+    end = ops.clip(searchsorted(xp, x, "right"), 1, xp.shape[0] - 1)
+    x0, x1, f0, f1 = (get_item(points, i) for points in (xp, fp) for i in (end - 1, end))
+    is_step = x0 == x1
+    inside = ops.where(is_step, f0, f0 + (x - x0) / ops.where(is_step, 1, x1 - x0) * (f1 - f0))
+    inside = ops.where(x < xp[0], fp[0] if left is None else left, inside)
+    return ops.where(x > xp[-1], fp[-1] if right is None else right, inside)
+
+
+def _concrete(name: str, a: ArrayLike, remedy: str) -> np.ndarray:
+    x = stop_gradient(to_operand(a))
+    if isinstance(x, Tracer):
+        raise ConcretizationTypeError(
+            f"the shape of the result of {name} depends on values, but {type_of(x)} is traced. {remedy}"
+        )
+    return np.asarray(x)
+
+
+def nonzero(a: ArrayLike) -> tuple[Array, ...]:
+    """The indices of the elements that are not 0. It needs values, and so does not run under `jit`."""
+    mask = _concrete("nonzero", convert(to_operand(a), BOOL), "Use `where(mask, x, y)`.")
+    return tuple(map(wrap, np.nonzero(mask)))
+
+
+def bincount(
+    x: ArrayLike, weights: ArrayLike = None, minlength: int = 0, *, length: int | None = None
+) -> Array:
+    """How often each integer occurs, or the sum of its weights. Under `jit` it needs `length`."""
+    x = to_operand(x)
+    require_kind("bincount", x, "iu")
+    if length is None:
+        length = max(
+            minlength, int(_concrete("bincount", x, "Pass `length`.").max(initial=0)) + bool(x.size)
+        )
+    weights = asarray(1 if weights is None else weights)
+    return At(zeros(length, weights.dtype))[ops.maximum(x, 0)].add(weights)
+
+
+def polyval(p: ArrayLike, x: ArrayLike) -> Array:
+    """A polynomial at `x`. The coefficients start with the highest power."""
+    p, x = map(asarray, promote_inexact(p, x))
+    return functools.reduce(lambda total, c: total * x + c, p, zeros(x.shape, x.dtype))

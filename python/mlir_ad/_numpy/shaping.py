@@ -1,0 +1,154 @@
+"""Functions that change the shape of one array, or the order of its axes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of, wrap
+from mlir_ad._ir.sizes import Shape, is_dynamic, is_empty, is_one, may_agree, same_shape
+from mlir_ad._numpy.arguments import Axis, as_axes, as_axis, as_result, as_shape, as_sizes
+from mlir_ad._primitives import elementwise, layout
+from mlir_ad._primitives.elementwise import ShapeError, broadcast_access
+from mlir_ad.errors import DynamicSizeError
+
+
+def shape(a: ArrayLike) -> Shape:
+    """The size of each axis."""
+    return to_operand(a).shape
+
+
+def ndim(a: ArrayLike) -> int:
+    """The number of axes."""
+    return len(shape(a))
+
+
+def size(a: ArrayLike, axis: Axis = None) -> int:
+    """The number of elements, in all or along some axes."""
+    sizes = shape(a)
+    return math.prod(sizes[i] for i in as_axes(axis, len(sizes)))
+
+
+def reshape(a: ArrayLike, shape: Any, order: str = "C") -> Array:
+    """The same elements in another shape. One size may be -1."""
+    a, given = to_operand(a), as_sizes(shape)
+    if order == "F":
+        return transpose(reshape(transpose(a), given[::-1]))
+    if order != "C":
+        raise ValueError(f"order must be 'C' or 'F', but got {order!r}")
+    count = math.prod(a.shape)
+    known = [n for n in given if is_dynamic(n) or n != -1]
+    sizes = list(given)
+    if len(known) == len(given) - 1 and not is_empty(known):
+        rest = count // math.prod(known)
+        if isinstance(rest, Tracer):
+            raise DynamicSizeError(f"cannot work out the -1 in reshaping {type_of(a)} to {given}")
+        sizes = [n if is_dynamic(n) or n != -1 else rest for n in given]
+    if any(not is_dynamic(n) and n < 0 for n in sizes) or not may_agree(math.prod(sizes), count):
+        raise ShapeError(f"cannot reshape an array of shape {a.shape} to {given}")
+    return layout.reshape(a, tuple(sizes))
+
+
+def ravel(a: ArrayLike, order: str = "C") -> Array:
+    """The elements as a vector."""
+    return reshape(a, -1, order)
+
+
+def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> Array:
+    """Puts the axes in the given order, by default the reverse."""
+    a = to_operand(a)
+    order = tuple(range(a.ndim))[::-1] if axes is None else as_axes(axes, a.ndim)
+    if len(order) != a.ndim:
+        raise ShapeError(f"{axes} is no order for the axes of an array of shape {a.shape}")
+    if not isinstance(a, Tracer):
+        return as_result(a.transpose(order))
+    if order == tuple(range(a.ndim)):
+        return a  # type: ignore[return-value]
+    access = tuple(map(order.index, range(a.ndim)))
+    return layout.rearrange("transpose", a, access, tuple(a.shape[axis] for axis in order))
+
+
+def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
+    """Exchanges two axes."""
+    order = list(range(ndim(a)))
+    first, second = as_axis(axis1, len(order)), as_axis(axis2, len(order))
+    order[first], order[second] = second, first
+    return transpose(a, order)
+
+
+def matrix_transpose(x: ArrayLike, /) -> Array:
+    """Exchanges the last two axes."""
+    return swapaxes(x, -1, -2)
+
+
+def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]) -> Array:
+    """Moves axes to new places, and keeps the order of the others."""
+    rank = ndim(a)
+    sources = as_axes(source, rank)
+    order = [axis for axis in range(rank) if axis not in sources]
+    for place, axis in sorted(zip(as_axes(destination, rank), sources, strict=True)):
+        order.insert(place, axis)
+    return transpose(a, order)
+
+
+def expand_dims(a: ArrayLike, axis: int | Sequence[int]) -> Array:
+    """Adds axes of size 1, at these places in the result."""
+    a = to_operand(a)
+    rank = a.ndim + len(as_sizes(axis))
+    added, sizes = as_axes(axis, rank), iter(a.shape)
+    return layout.reshape(a, tuple(1 if i in added else next(sizes) for i in range(rank)))
+
+
+def squeeze(a: ArrayLike, axis: Axis = None) -> Array:
+    """Removes axes of size 1, by default all of them."""
+    a = to_operand(a)
+    axes = [i for i, n in enumerate(a.shape) if n == 1] if axis is None else as_axes(axis, a.ndim)
+    if not all(is_one(a.shape[i]) for i in axes):
+        raise ShapeError(f"cannot squeeze axis {axis} of shape {a.shape}: its size is not 1")
+    return layout.reshape(a, tuple(n for i, n in enumerate(a.shape) if i not in axes))
+
+
+def _at_least(rank: int, arrays: Sequence[ArrayLike]) -> Any:
+    results = [expand_dims(x, range(max(rank - ndim(x), 0))) for x in arrays]
+    return results[0] if len(results) == 1 else results
+
+
+def atleast_1d(*arys: ArrayLike) -> Any:
+    """Makes vectors of scalars."""
+    return _at_least(1, arys)
+
+
+def atleast_2d(*arys: ArrayLike) -> Any:
+    """Makes matrices of scalars and vectors."""
+    return _at_least(2, arys)
+
+
+def broadcast_shapes(*shapes: Any) -> Shape:
+    """The shape that all of these broadcast to."""
+    return elementwise.broadcast_shapes("broadcast_shapes", *map(as_shape, shapes))
+
+
+def broadcast_to(array: ArrayLike, shape: Any) -> Array:
+    """Repeats an array along new axes and those of size 1."""
+    x, shape = to_operand(array), as_shape(shape)
+    if same_shape(x.shape, shape):
+        return as_result(x)
+    pairs = zip(x.shape[::-1], shape[::-1], strict=False)
+    if x.ndim > len(shape) or not all(is_one(n) or may_agree(n, m) for n, m in pairs):
+        raise ShapeError(f"cannot broadcast an array of shape {x.shape} to {shape}")
+    return layout.rearrange("broadcast_to", x, broadcast_access(x.shape, shape), shape)
+
+
+def broadcast_arrays(*args: ArrayLike) -> list[Array]:
+    """Broadcasts arrays to their common shape."""
+    common = elementwise.broadcast_shapes("broadcast_arrays", *map(shape, args))
+    return [broadcast_to(x, common) for x in args]
+
+
+def flip(m: ArrayLike, axis: Axis = None) -> Array:
+    """Reverses axes, by default all of them."""
+    m = to_operand(m)
+    axes = as_axes(axis, m.ndim)
+    if isinstance(m, Tracer):
+        return layout.flip(m, axes)
+    steps = (slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))
+    return wrap(m[(*steps, ...)], type_of(m).weak)

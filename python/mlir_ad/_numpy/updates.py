@@ -1,0 +1,207 @@
+"""`x.at[index]`: reads and updates that give a new array."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mlir_ad._core.array import Array, ArrayLike, release, to_operand, type_of
+from mlir_ad._ir.sizes import Size, is_empty
+from mlir_ad._ir.types import INT64, DType, is_inexact
+from mlir_ad._lax.control import scan
+from mlir_ad._numpy import elementwise as ops
+from mlir_ad._numpy.creation import full, positions
+from mlir_ad._numpy.indexing import Selection
+from mlir_ad._numpy.shaping import broadcast_to, expand_dims, moveaxis, ravel, reshape
+from mlir_ad._primitives import indexing
+from mlir_ad._primitives.composite import composite
+from mlir_ad._primitives.elementwise import convert
+
+_MODES = (None, "clip", "drop", "fill", "promise_in_bounds")
+
+
+def check_mode(mode: str | None) -> None:
+    if mode not in _MODES:
+        raise ValueError(f"mode must be one of {_MODES}, but got {mode!r}")
+
+
+def is_in_range(index: Any, size: Size) -> Any:
+    """Negative indices count from the end."""
+    if index.dtype.kind == "u":
+        return ops.less(convert(index, np.dtype(np.uint64)), size)
+    index = convert(index, INT64)
+    return ops.greater_equal(index, -size) & ops.less(index, size)
+
+
+def fill_outside(values: Any, is_inside: Any, fill_value: ArrayLike) -> Any:
+    filler = _default_filler(values.dtype) if fill_value is None else to_operand(fill_value)
+    return ops.where(is_inside, values, convert(filler, values.dtype, type_of(values).weak))
+
+
+def _default_filler(dtype: DType) -> np.ndarray:
+    if dtype.kind in "iu":
+        return np.array(np.iinfo(dtype).min or np.iinfo(dtype).max, dtype)
+    return np.array(np.nan if is_inexact(dtype) else True, dtype)
+
+
+def _all(tests: list[Any]) -> Any:
+    """None if every test is known to hold."""
+    tests = [test for test in tests if not (isinstance(test, np.ndarray) and test.all())]
+    return functools.reduce(ops.logical_and, tests) if tests else None
+
+
+def _update_rows(table: Any, rows: Any, updates: Any, combine: Callable[..., Any]) -> Any:
+    """Applies the updates one by one. A row past the end is dropped."""
+
+    def step(table: Any, item: tuple[Any, Any]) -> tuple[Any, None]:
+        return _Reference(table, item[0])._update(item[1], combine, None), None
+
+    return scan(step, table, (rows, updates))[0]
+
+
+def _replace(old: Any, new: Any) -> Any:
+    return new
+
+
+class _Reference:
+    """The elements at an index. Updates outside the array are dropped, unless `mode="clip"`."""
+
+    def __init__(self, array: Any, key: Any) -> None:
+        self._array = to_operand(array)
+        self._selection = Selection(array.shape, key, checks_numbers=False)
+
+    def _scalars_inside(self) -> Any:
+        pairs = zip(self._selection.spans, self._array.shape, strict=True)
+        return _all([is_in_range(span.start, n) for span, n in pairs if span.is_computed])
+
+    def _arrays_inside(self) -> Any:
+        """It broadcasts against the index arrays."""
+        sizes = indexing.shape_of_slice(self._selection.spans)
+        return _all([is_in_range(x, sizes[axis]) for axis, x in self._selection.arrays.items()])
+
+    def _against_gathered(self, test: Any) -> Any:
+        selection = self._selection
+        after = len(selection.gathered_shape) - selection.indexed_axes.stop
+        return expand_dims(test, range(-after, 0))
+
+    def get(self, *, mode: str | None = None, fill_value: ArrayLike = None, **hints: bool) -> Array:
+        """The elements. Indices are clamped, unless `mode="fill"`."""
+        _check_options(mode, hints)
+        selection = self._selection
+        values = selection.read(self._array)
+        if mode in ("fill", "drop"):
+            values = reshape(values, selection.gathered_shape)
+            if (inside := self._scalars_inside()) is not None:
+                values = fill_outside(values, inside, fill_value)
+            if (inside := self._arrays_inside()) is not None:
+                values = fill_outside(values, self._against_gathered(inside), fill_value)
+        return reshape(values, selection.shape)
+
+    def _update(self, values: ArrayLike, combine: Any, mode: str | None, **hints: bool) -> Array:
+        _check_options(mode, hints)
+        x, selection = self._array, self._selection
+        values = convert(to_operand(values), x.dtype, type_of(x).weak)
+        extra = values.ndim - len(selection.shape)
+        if extra > 0 and values.shape[:extra] == (1,) * extra:
+            values = reshape(values, values.shape[extra:])
+        values = reshape(broadcast_to(values, selection.shape), selection.gathered_shape)
+        if is_empty(selection.shape) or is_empty(x.shape):
+            return release(x)
+        drops = mode not in ("clip", "promise_in_bounds")
+        inside = self._scalars_inside() if drops else None
+        if selection.arrays:
+            part = self._scatter(selection.read_part(x), values, combine, drops)
+        else:
+            part = values if combine is _replace else combine(selection.read_part(x), values)
+        part = convert(part, x.dtype, type_of(x).weak)
+        if inside is not None:
+            part = ops.where(inside, part, selection.read_part(x))
+        return selection.write_part(x, release(part) if selection.is_whole else part)
+
+    def _scatter(self, part: Any, values: Any, combine: Any, drops: bool) -> Any:
+        selection = self._selection
+        inside = self._arrays_inside() if drops else None
+        if combine is ops.add and part.dtype.kind != "b":
+            if inside is not None:
+                values = ops.where(self._against_gathered(inside), values, 0)
+            return indexing.scatter_add(
+                part, values, [*selection.arrays.values()], selection.sources
+            )
+
+        # The indexed axes become the rows of a table.
+        axes, front = tuple(selection.arrays), range(len(selection.arrays))
+        rows: Any = 0
+        for axis, index in selection.arrays.items():
+            rows = rows * part.shape[axis] + indexing.clamp_index(index, part.shape[axis])
+        moved = moveaxis(part, axes, front)
+        count, rest = math.prod(moved.shape[: len(axes)]), moved.shape[len(axes) :]
+        rows = ravel(rows if inside is None else ops.where(inside, rows, count))
+        table = reshape(moved, (count, *rest))
+        values = moveaxis(values, selection.indexed_axes, range(len(selection.indexed_axes)))
+        values = reshape(values, (*rows.shape, *rest))
+        if combine is _replace:
+            # Finding each row's last writer first keeps the loop out of the derivative.
+            operands = [full(count, -1, INT64), rows, positions(rows.shape)]
+            (writers,) = composite("scatter", _update_rows, operands, _replace)
+            is_written = expand_dims(writers >= 0, range(1, table.ndim))
+            table = ops.where(is_written, _Reference(values, writers).get(), table)
+        else:
+            (table,) = composite("scatter", _update_rows, [table, rows, values], combine)
+        return moveaxis(reshape(table, moved.shape), front, axes)
+
+    def set(self, values: ArrayLike, **options: Any) -> Array:
+        """Replaces the elements. Where an index repeats, the last value wins."""
+        return self._apply(values, _replace, **options)
+
+    def add(self, values: ArrayLike, **options: Any) -> Array:
+        """Adds to the elements, once for each time that an index occurs."""
+        return self._apply(values, ops.add, **options)
+
+    def subtract(self, values: ArrayLike, **options: Any) -> Array:
+        """Subtracts from the elements."""
+        return self.add(ops.negative(values), **options)
+
+    def multiply(self, values: ArrayLike, **options: Any) -> Array:
+        """Multiplies the elements."""
+        return self._apply(values, ops.multiply, **options)
+
+    def divide(self, values: ArrayLike, **options: Any) -> Array:
+        """Divides the elements."""
+        return self._apply(values, ops.divide, **options)
+
+    def min(self, values: ArrayLike, **options: Any) -> Array:
+        """Lowers the elements to at most `values`."""
+        return self._apply(values, ops.minimum, **options)
+
+    def max(self, values: ArrayLike, **options: Any) -> Array:
+        """Raises the elements to at least `values`."""
+        return self._apply(values, ops.maximum, **options)
+
+    def _apply(
+        self, values: ArrayLike, combine: Any, mode: str | None = None, **hints: bool
+    ) -> Array:
+        values = to_operand(values)
+        if is_inexact(values.dtype) and not is_inexact(self._array.dtype):
+            raise TypeError(
+                f"cannot store {type_of(values)} in {type_of(self._array)}, which would drop "
+                "fractions and derivatives. Convert one of them with `astype`."
+            )
+        return self._update(values, combine, mode, **hints)
+
+
+def _check_options(mode: str | None, hints: dict[str, bool]) -> None:
+    check_mode(mode)
+    if unknown := hints.keys() - {"indices_are_sorted", "unique_indices"}:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+
+class At:
+    """`x.at[index]` has `get`, `set`, `add`, `subtract`, `multiply`, `divide`, `min` and `max`."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __getitem__(self, key: Any) -> _Reference:
+        return _Reference(self._array, key)

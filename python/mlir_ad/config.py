@@ -1,0 +1,65 @@
+"""Options of differentiation and compilation.
+
+| Option | Default | Meaning |
+| --- | --- | --- |
+| `ties` | `"split"` | Who gets the derivative at a tie of `max` or `min`: also `"first"`, `"last"`. |
+| `strong_zero` | `True` | Whether 0 times anything is 0 in the chain rule. |
+| `debug_nans` | `False` | Raises `FloatingPointError` with the line of the first NaN. |
+| `disable_jit` | `False` | Runs `jit` functions and `lax` loops as plain Python. |
+| `optimize` | `True` | If false, every op compiles to plain serial loops. |
+| `threads` | all cores | The threads of a call. It holds for the whole process. |
+"""
+
+import contextlib
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from mlir_ad import _native
+from mlir_ad._core import options
+
+__all__ = ["override", "read", "update"]
+
+
+def _check(name: str, value: Any) -> None:
+    if name not in options.Options._fields:
+        raise ValueError(f"unknown option {name!r}; there are {', '.join(options.Options._fields)}")
+    allowed = ("split", "first", "last") if name == "ties" else (False, True)
+    if value not in allowed:
+        raise ValueError(f"the option {name} must be one of {allowed}, but got {value!r}")
+
+
+def read(name: str) -> Any:
+    """The value that an option has in this thread."""
+    return _native.get_thread_count() if name == "threads" else getattr(options.current(), name)
+
+
+def update(name: str, value: Any) -> None:
+    """Sets an option for all threads. As in JAX, the name may start with `jax_`."""
+    name = name.removeprefix("jax_")
+    if name == "enable_x64":
+        if not value:
+            raise ValueError("64-bit types are always on; make arrays of float32 to compute in it")
+    elif name == "threads":
+        if not 1 <= operator.index(value) <= 4096:
+            raise ValueError(f"threads must be from 1 to 4096, but got {value}")
+        _native.set_thread_count(value)
+    else:
+        _check(name, value)
+        options.set_default(name, value)
+
+
+@contextlib.contextmanager
+def override(**values: Any) -> Iterator[None]:
+    """Sets options for a `with` block, in this thread only.
+
+    A `jit` function follows the options that hold where its outermost `jit` is called.
+    """
+    for name, value in values.items():
+        _check(name, value)
+    merged = dict(options.overrides.get() or ()) | values
+    token = options.overrides.set(tuple(sorted(merged.items())))
+    try:
+        yield
+    finally:
+        options.overrides.reset(token)

@@ -1,0 +1,127 @@
+"""Functions of mlir-ad inside PyTorch's autograd."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+
+from mlir_ad import tree
+from mlir_ad._transforms.derivatives import jvp, vjp
+from mlir_ad._transforms.jit import jit
+
+__all__ = ["wrap"]
+
+_FlatFunction = Callable[..., Sequence[Any]]
+
+
+def _to_numpy(tensor: torch.Tensor) -> np.ndarray:
+    if tensor.device.type != "cpu":
+        raise ValueError(f"mlir_ad runs on the CPU, but got a tensor on {tensor.device}")
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return tensor.numpy(force=True)
+
+
+def _to_torch(array: np.ndarray) -> torch.Tensor:
+    if array.dtype == ml_dtypes.bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(np.asarray(array))
+
+
+def _is_inexact(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+@functools.lru_cache(maxsize=256)
+def _derivative(
+    mode: str, fun: _FlatFunction, count: int, wrt: tuple[int, ...], outputs: tuple[int, ...]
+) -> _FlatFunction:
+    """A function of the `count` arguments and then the seeds."""
+
+    def derived(*values: Any) -> Sequence[Any]:
+        def restricted(*active: Any) -> list[Any]:
+            given = dict(zip(wrt, active, strict=True))
+            results = fun(*(given.get(i, x) for i, x in enumerate(values[:count])))
+            return [results[i] for i in outputs]
+
+        primals, seeds = [values[i] for i in wrt], values[count:]
+        if mode == "jvp":
+            return jvp(restricted, primals, seeds)[1]
+        # PyTorch's complex gradients are the conjugates of ours.
+        return [x.conj() for x in vjp(restricted, *primals)[1]([x.conj() for x in seeds])]
+
+    return jit(derived)
+
+
+class _Function(torch.autograd.Function):
+    """Its backward pass is another such function, so derivatives of any order work."""
+
+    @staticmethod
+    def forward(ctx: Any, fun: _FlatFunction, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        outputs = tuple(map(_to_torch, fun(*map(_to_numpy, tensors))))
+        ctx.fun, ctx.inexact = fun, [*map(_is_inexact, outputs)]
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+        ctx.set_materialize_grads(False)
+        ctx.mark_non_differentiable(*(x for x in outputs if not _is_inexact(x)))
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        tensors = ctx.saved_tensors
+        wrt = tuple(i for i, needed in enumerate(ctx.needs_input_grad[1:]) if needed)
+        seeds = {i: x for i, x in enumerate(cotangents) if x is not None}
+        pullback = _derivative("vjp", ctx.fun, len(tensors), wrt, tuple(seeds))
+        gradients = dict(
+            zip(wrt, _Function.apply(pullback, *tensors, *seeds.values()), strict=True)
+        )
+        return None, *map(gradients.get, range(len(tensors)))
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
+        tensors = ctx.saved_tensors
+        seeds = {i: x for i, x in enumerate(tangents) if x is not None}
+        outputs = tuple(i for i, is_inexact in enumerate(ctx.inexact) if is_inexact)
+        pushforward = _derivative("jvp", ctx.fun, len(tensors), tuple(seeds), outputs)
+        results = dict(
+            zip(outputs, _Function.apply(pushforward, *tensors, *seeds.values()), strict=True)
+        )
+        return tuple(map(results.get, range(len(ctx.inexact))))
+
+
+def wrap(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a function of CPU tensors that autograd can differentiate, compiled as by `jit`.
+
+    Arguments and results can be nested containers. Leaves that are no tensors are static. The
+    backward pass runs `fun` again, fused with its adjoint.
+    """
+
+    @functools.lru_cache(maxsize=256)
+    def flatten(structure: Any, others: tuple[Any, ...], _: Any) -> tuple[_FlatFunction, list[Any]]:
+        result_structure: list[Any] = [None]
+
+        def flat_function(*arrays: Any) -> list[Any]:
+            given = iter(arrays)
+            args, kwargs = tree.unflatten(
+                structure, [next(given) if x is None else x for x in others]
+            )
+            leaves, result_structure[0] = tree.flatten(fun(*args, **kwargs))
+            return leaves
+
+        return jit(flat_function), result_structure
+
+    @functools.wraps(fun, updated=())
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = tree.flatten((args, kwargs))
+        leaves = [torch.tensor(x) if isinstance(x, np.ndarray) else x for x in leaves]
+        others = tuple(None if isinstance(x, torch.Tensor) else x for x in leaves)
+        tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
+        kinds = (*map(type, others), *((x.shape, x.dtype) for x in tensors))
+        flat_function, result_structure = flatten(structure, others, kinds)
+        outputs = _Function.apply(flat_function, *tensors)
+        return tree.unflatten(result_structure[0], outputs)
+
+    return wrapped
