@@ -98,7 +98,7 @@ public:
     return rebuild(entry->layout, results);
   }
 
-  void clear() { std::exchange(entries, {}); }
+  void clear() { std::exchange(entries, decltype(entries)()); }
 
   int traverse(visitproc visit, void *arg) const {
     for (const auto &[hash, bucket] : entries) {

@@ -16,7 +16,8 @@ constexpr int64_t smallestPooledBytes = 1024;
 /// Looking for Ctrl-C takes the GIL, which a busy thread hands over only every 5 ms.
 constexpr std::chrono::milliseconds signalInterval(100);
 
-template <typename T> std::vector<T> convertEach(py::handle descriptions) {
+template <typename T>
+std::vector<T> convertEach(py::handle descriptions) {
   std::vector<T> converted;
   for (py::handle description : descriptions)
     converted.emplace_back(description);
