@@ -7,7 +7,6 @@ option(AD_PYTHON "Build the Python extension" OFF)
 include(cmake/ADLibrary.cmake)
 
 add_subdirectory(include/AD/IR)
-add_subdirectory(include/AD/Codegen)
 add_subdirectory(lib/AD/IR)
 add_subdirectory(lib/AD/Codegen)
 add_subdirectory(lib/AD/Runtime)

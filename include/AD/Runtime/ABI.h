@@ -33,30 +33,30 @@ typedef struct AdBuffer {
 /* All that compiled code needs from outside. A context serves one call at a time. A callback
    reports a fault by setting `status`, which ends the call. */
 typedef struct AdContext AdContext;
+typedef void (*AdTask)(AdContext *, void *closure, int64_t index, int64_t tasks);
 struct AdContext {
   /* An AdStatus. */
   int64_t status;
-  /* The most tasks that `parallel` is given, at least 1. */
-  int64_t threads;
   /* Loops count this down, and call `poll` when it is negative. */
   int64_t budget;
   /* A recursion fails when its stack is below this address. */
   uintptr_t stackLimit;
-  /* For temporaries of static size, and for those inside a kernel. Both are kept between calls. */
-  AdBuffer workspace, scratch;
+  /* For temporaries of static size. It may be kept between calls. */
+  AdBuffer workspace;
+  /* One for each task, for temporaries inside a kernel. They too may be kept. */
+  AdBuffer *scratch;
 
   /* Sets `status`, from any thread. `message` is followed by `count` of the two numbers. */
   void (*fail)(AdContext *, int64_t status, const char *message, int64_t count, int64_t first,
                int64_t second);
-  /* Makes `buffer` hold at least `bytes`. Its contents are lost. */
+  /* Makes `buffer` hold at least `bytes`, from any thread. Its contents are lost. */
   void (*reserve)(AdContext *, AdBuffer *buffer, int64_t bytes);
   /* Empties `buffer`. What is not released is the context's to free after the call. */
   void (*release)(AdContext *, AdBuffer *buffer);
   /* Memory for a result whose shape is dynamic. */
   void *(*allocateResult)(AdContext *, int64_t result, int64_t bytes);
-  /* Runs `task` once for each index below `tasks`, on any threads, and waits. */
-  void (*parallel)(AdContext *, void (*task)(void *closure, int64_t index), void *closure,
-                   int64_t tasks);
+  /* Chooses from 1 to `most` tasks, runs each index once on any thread, and returns their count. */
+  int64_t (*parallel)(AdContext *, AdTask task, void *closure, int64_t most);
   /* Runs the declaration that has the attribute `ad.host = id`. */
   void (*callHost)(AdContext *, int64_t id, const AdArray *arguments, const AdArray *results);
   /* Resets `budget`, and may cancel the call. */

@@ -1,0 +1,8 @@
+ad_tablegen(ADKernelOpsIncGen IR/KernelOps.td
+  KernelOps.h.inc "-gen-op-decls" KernelOps.cpp.inc "-gen-op-defs"
+  KernelDialect.h.inc "-gen-dialect-decls" KernelDialect.cpp.inc "-gen-dialect-defs")
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+ad_library(ADCodegen ${sources} LINK ADIR DEPENDS ADKernelOpsIncGen)
+target_include_directories(ADCodegen PRIVATE .)
+target_include_directories(ADCodegen SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -32,6 +32,10 @@ constexpr int64_t cacheLineBytes = 64;
 constexpr int64_t l1Bytes = 32 << 10;
 constexpr int64_t l2Bytes = 1 << 20;
 
+// Cycles to move a byte from the second-level cache, and from further away.
+constexpr double l2CyclesPerByte = 1.0 / 48;
+constexpr double l3CyclesPerByte = 1.0 / 14;
+
 /// A task must save this many cycles. Starting a parallel region takes about a fifth as many.
 constexpr double cyclesPerTask = 12000;
 

@@ -44,9 +44,7 @@ void checkIndexIfReached(OpBuilder &builder, Location loc, const Size &index, co
     if (!count.isStatic())
       holds = arith::OrIOp::create(
           builder, loc, holds, arith::CmpIOp::create(builder, loc, Predicate::eq, emit(count), emit(0)));
-  kernel::CheckOp::create(builder, loc, holds, AD_ERROR_INDEX,
-                          "an index is out of range; the index and the size are",
-                          ValueRange{at, limit});
+  kernel::CheckOp::create(builder, loc, holds, AD_ERROR_INDEX, indexFault,                          ValueRange{at, limit});
 }
 
 /// The coefficient of each dimension and then the constant, if `expr` is linear.

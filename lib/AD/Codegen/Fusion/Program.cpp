@@ -115,7 +115,7 @@ void Program::normalize(Nest &nest) {
 }
 
 LoopSpace Program::spaceOf(const Nest &nest) {
-  return {nest, nest.sizes, [&](Value array) { return Layout::dense(shapes.of(array)); }};
+  return {nest, [&](Value array) { return Layout::dense(shapes.of(array)); }};
 }
 
 double Program::bytesOf(Value array) {

@@ -7,9 +7,6 @@
 namespace mlir::ad {
 namespace {
 
-// Cycles to move a byte from the second-level cache, and from further away.
-constexpr double l2CyclesPerByte = 1.0 / 48;
-constexpr double l3CyclesPerByte = 1.0 / 14;
 constexpr double stageEntryCycles = 15;
 /// A sum starts afresh after this many terms, which bounds its rounding error.
 constexpr double maxTermsPerTile = 1 << 16;
@@ -116,8 +113,9 @@ void tileSweep(Program &program, Kernel &kernel) {
 bool isScatterOfRows(const Nest &nest) {
   const Write &write = nest.writes[0];
   return nest.writes.size() == 1 && write.accumulates() && !write.indices.empty() &&
-         !LinearForm(write.indices[0]).isInLoopsOnly() && write.indices[0]->loops &&
-         write.indices[0]->loops != nest.allLoops();
+         write.indices[0]->loops && write.indices[0]->loops != nest.allLoops() &&
+         llvm::none_of(LinearForm(write.indices[0]).terms,
+                       [](auto &term) { return term.first->is(ExprNode::Kind::Loop); });
 }
 
 void divideNest(Program &program, Kernel &kernel) {

@@ -90,4 +90,11 @@ def Kernel_CheckOp : Kernel_Op<"check"> {
   let assemblyFormat = "$condition `,` $status `,` $message (`(` $details^ `)`)? attr-dict";
 }
 
+def Kernel_StringOp : Kernel_Op<"string", [Pure]> {
+  let summary = "A pointer to text that ends in a zero";
+  let arguments = (ins StrAttr:$text);
+  let results = (outs AnyType:$pointer);
+  let assemblyFormat = "$text attr-dict `:` type($pointer)";
+}
+
 #endif // AD_CODEGEN_IR_KERNELOPS_TD

@@ -129,6 +129,12 @@ SmallVector<Expr> subexpressions(ArrayRef<Expr> roots) {
   return order;
 }
 
+bool dividesIntegers(OperationName name) {
+  return llvm::is_contained({"arith.divsi", "arith.divui", "arith.remsi", "arith.remui",
+                             "arith.floordivsi", "arith.ceildivsi", "arith.ceildivui"},
+                            name.getStringRef());
+}
+
 Value emitApply(OpBuilder &builder, Expr apply, ValueRange operands, Type type) {
   OperationState state(apply->loc ? Location(apply->loc) : builder.getUnknownLoc(), *apply->name,
                        operands, type, cast<DictionaryAttr>(apply->attribute).getValue());

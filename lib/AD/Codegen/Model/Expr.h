@@ -91,6 +91,8 @@ bool isProvablyBelow(Expr index, const Size &limit, ArrayRef<Size> loopSizes);
 /// All that `roots` are computed from, operands first.
 SmallVector<Expr> subexpressions(ArrayRef<Expr> roots);
 
+bool dividesIntegers(OperationName name);
+
 /// Emits an `Apply` node on `operands`, with a result of `type`.
 Value emitApply(OpBuilder &builder, Expr apply, ValueRange operands, Type type);
 

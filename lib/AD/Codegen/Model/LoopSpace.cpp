@@ -40,10 +40,14 @@ LoopSet Access::loops() const {
   return loops;
 }
 
-LoopSpace::LoopSpace(const Nest &nest, Shape loopSizes, LayoutOf layoutOf)
-    : sizes(std::move(loopSizes)), coalescedInto(llvm::to_vector(llvm::seq<unsigned>(sizes.size()))) {
-  for (auto [size, whole] : llvm::zip(sizes, nest.sizes))
-    estimates.push_back(std::min(size.estimate(), whole.estimate()));
+LoopSpace::LoopSpace(const Nest &nest, LayoutOf layoutOf, std::optional<Tile> tile)
+    : sizes(nest.sizes), coalescedInto(llvm::to_vector(llvm::seq<unsigned>(sizes.size()))) {
+  for (const Size &size : sizes)
+    estimates.push_back(size.estimate());
+  if (tile) {
+    sizes[*nest.swept] = tile->height;
+    estimates[*nest.swept] = tile->typicalHeight;
+  }
   for (Expr read : nest.reads())
     reads[read] = accessOf(nest, read->value, read->operands, read->bounds, layoutOf(read->value));
   for (const Write &write : nest.writes)
@@ -109,6 +113,23 @@ SmallVector<unsigned> LoopSpace::loops() const {
     if (size != 1)
       loops.push_back(loop);
   return loops;
+}
+
+SmallVector<unsigned> LoopSpace::loopsByStride() const {
+  SmallVector<double> weights(sizes.size());
+  auto weigh = [&](const Access &access) {
+    for (auto [loop, weight] : llvm::enumerate(weights)) {
+      double stride = access.strides[loop].estimate();
+      if (access.irregularLoops() & loopBit(loop))
+        stride += footprint(access);
+      weight += stride * footprint(access);
+    }
+  };
+  llvm::for_each(writes, weigh);
+  llvm::for_each(llvm::make_second_range(reads), weigh);
+  SmallVector<unsigned> order = loops();
+  llvm::stable_sort(order, [&](unsigned a, unsigned b) { return weights[a] > weights[b]; });
+  return order;
 }
 
 double LoopSpace::footprint(const Access &access) const {

@@ -34,13 +34,21 @@ struct Access {
   }
 };
 
+/// The part of a nest's swept loop that runs at one time. It is never empty.
+struct Tile {
+  Size start, height;
+  double typicalHeight;
+};
+
 struct LoopSpace {
-  /// `sizes` are those of the nest, or less. Loops that step through memory as one become one:
-  /// the inner takes the product of the sizes, and the outer keeps its number, with size 1.
-  LoopSpace(const Nest &nest, Shape sizes, LayoutOf layoutOf);
+  /// Loops that step through memory as one become one: the inner takes the product of the sizes,
+  /// and the outer keeps its number, with size 1.
+  LoopSpace(const Nest &nest, LayoutOf layoutOf, std::optional<Tile> tile = {});
 
   /// The loops that are not of size 1.
   SmallVector<unsigned> loops() const;
+  /// The same, with long strides first.
+  SmallVector<unsigned> loopsByStride() const;
   /// How many elements `access` reaches, roughly.
   double footprint(const Access &access) const;
 

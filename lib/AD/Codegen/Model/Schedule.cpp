@@ -77,24 +77,6 @@ std::optional<double> vectorCycles(const Nest &nest, const LoopSpace &space, uns
   return once + sizeProduct(space) / size * (perRow + std::ceil(size / lanes) * step);
 }
 
-/// Loops with long strides go outside.
-SmallVector<unsigned> orderByStride(const LoopSpace &space) {
-  SmallVector<double> weights(space.sizes.size());
-  auto weigh = [&](const Access &access) {
-    for (auto [loop, weight] : llvm::enumerate(weights)) {
-      double stride = access.strides[loop].estimate();
-      if (access.irregularLoops() & loopBit(loop))
-        stride += space.footprint(access);
-      weight += stride * space.footprint(access);
-    }
-  };
-  llvm::for_each(space.writes, weigh);
-  llvm::for_each(llvm::make_second_range(space.reads), weigh);
-  SmallVector<unsigned> order = space.loops();
-  llvm::stable_sort(order, [&](unsigned a, unsigned b) { return weights[a] > weights[b]; });
-  return order;
-}
-
 /// Puts the vector loop innermost, but outside the loops that every write sums over, so that the
 /// sums stay in registers. That reads in columns, which suits only few or cached rows.
 void placeVectorLoop(Schedule &schedule, const LoopSpace &space, const Target &target) {
@@ -157,8 +139,7 @@ double cyclesOf(Expr expr) {
                  math::IsFiniteOp>())
     return 1;
   if (isa<math::MathDialect>(expr->name->getDialect()) ||
-      expr->isOp<arith::RemFOp, arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
-                 arith::FloorDivSIOp, arith::CeilDivSIOp, arith::CeilDivUIOp>())
+      expr->isOp<arith::RemFOp>() || dividesIntegers(*expr->name))
     return 24;
   return 1;
 }
@@ -184,7 +165,7 @@ bool paysToTranspose(const LoopSpace &space, const Access &access, unsigned loop
 
 Schedule chooseSchedule(const Nest &nest, const LoopSpace &space, const Target &target,
                         bool mayTranspose) {
-  Schedule best{.order = orderByStride(space)};
+  Schedule best{.order = space.loopsByStride()};
   if (best.order.empty())
     return best;
   best.cycles = sizeProduct(space) * (scalarShare * bodyCycles(space, best.order.back()) + 1);

@@ -1,0 +1,54 @@
+// The values of one iteration of a nest, as scalars or as vectors.
+
+#ifndef AD_CODEGEN_EMIT_ITERATION_H
+#define AD_CODEGEN_EMIT_ITERATION_H
+
+#include "Emit/Stage.h"
+
+namespace mlir::ad {
+
+/// What is known at one depth of a nest's loops. An inner loop works on a copy.
+class Iteration {
+public:
+  Iteration(StageEmitter &stage, const Schedule &schedule);
+
+  /// Enters `loop`. For the vector loop, `mask` has the lanes that are in it.
+  void advance(unsigned loop, const Size &counter, Value mask);
+  /// Its operands have been computed.
+  void compute(Expr expr);
+  /// Checks the indices of `access` that are known by now.
+  void checkBounds(const Access &access, Location loc);
+  Value valueOf(Expr expr) const { return values.at(expr); }
+  bool isVector(const Access &access) const { return access.loops() & vectorLoops; }
+
+  Value load(const Access &access, Type element, Bounds bounds = Bounds::Trusted);
+  void store(const Access &access, Value value);
+  /// `total` combined with the value of `write`.
+  Value accumulate(const Write &write, Value total, bool acrossLanes);
+
+  Lanes lanes;
+
+private:
+  Value computeApply(Expr expr);
+  Value computeLinear(Expr expr);
+  Value scalarAddress(const Access &access, Type element);
+  Value laneOffsets(const Access &access);
+  Value isInside(Expr index, const Size &limit);
+  /// The scalar part of `index`, if the rest is the lane's number.
+  std::optional<Size> firstLaneOf(Expr index);
+  bool runsBackward(const Access &access) const;
+
+  StageEmitter &stage;
+  Code &code;
+  std::optional<unsigned> vectorLoop;
+  LoopSet vectorLoops;
+  Value mask;
+  Shape counters;
+  DenseMap<Expr, Value> values;
+  DenseMap<const Access *, Value> pointers;
+  SmallVector<std::pair<Expr, Size>> checked;
+};
+
+} // namespace mlir::ad
+
+#endif // AD_CODEGEN_EMIT_ITERATION_H

@@ -1,0 +1,114 @@
+#include "Emit/Kernel.h"
+
+namespace mlir::ad {
+
+std::string describeLocation(Location loc) {
+  auto position = loc->findInstanceOf<FileLineColRange>();
+  if (!position)
+    return "";
+  return (position.getFilename().getValue() + ":" + Twine(position.getStartLine()) + ":" +
+          Twine(position.getStartColumn()))
+      .str();
+}
+
+func::FuncOp KernelEmitter::taskOf(Code &code, KernelPlan &plan) {
+  kernel::LaunchOp launch = plan.launch;
+  llvm::hash_code hash = llvm::hash_value(launch->getAttrDictionary().getAsOpaquePointer());
+  launch.getBody().walk([&](Operation *op) {
+    hash = llvm::hash_combine(hash, OperationEquivalence::computeHash(
+                                        op, [](Value value) { return hash_value(value.getType()); },
+                                        OperationEquivalence::ignoreHashValue,
+                                        OperationEquivalence::IgnoreLocations));
+  });
+  // A kernel that can fail has its locations in its messages.
+  auto flags = plan.mayFail() ? OperationEquivalence::None : OperationEquivalence::IgnoreLocations;
+  for (auto &[other, task] : llvm::make_second_range(llvm::make_range(emitted.equal_range(hash))))
+    if (other->getAttrDictionary() == launch->getAttrDictionary() &&
+        OperationEquivalence::isRegionEquivalentTo(&other.getBody(), &launch.getBody(), flags))
+      return task;
+
+  Type pointer = code.pointerType(), word = code.getI64Type();
+  func::FuncOp task = library.get(
+      "kernel." + Twine(emitted.size()), {pointer, pointer, word, word}, {},
+      [&](Code &inside) {
+        emitTask(inside, library, target, plan);
+        return Code::Values();
+      },
+      launch.getLoc());
+  emitted.insert({hash, {launch, task}});
+  return task;
+}
+
+void KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange operands, Value closure) {
+  KernelPlan plan(launch, target);
+  func::FuncOp task = taskOf(code, plan);
+  code.scalars.map(launch.getBody().getArguments(), operands);
+  for (auto [position, operand] : llvm::enumerate(operands))
+    code.store(operand, code.at(closure, code.getI64Type(), int64_t(position)));
+  if (profiles) {
+    Value none = code.make<LLVM::ZeroOp>(code.pointerType());
+    code.callBack(offsetof(AdContext, profile), {none, none, code.integer(0), code.integer(0)});
+  }
+
+  Size most = plan.mostTasks(code);
+  Value tasks;
+  if (most == 1) {
+    code.make<func::CallOp>(task, ValueRange{code.argument(0), closure, code.integer(0), code.integer(1)});
+  } else {
+    Value address = code.make<func::ConstantOp>(task.getFunctionType(), task.getName());
+    address = code.make<UnrealizedConversionCastOp>(code.pointerType(), address).getResult(0);
+    tasks = code.callBack(offsetof(AdContext, parallel), {address, closure, code.integer(most)},
+                          code.getI64Type());
+  }
+  if (plan.mayFail() || plan.scratchBytes != 0)
+    code.checkStatus();
+  if (tasks)
+    combinePartials(code, plan, operands, tasks);
+  if (profiles)
+    reportProfile(code, plan, task.getName());
+}
+
+/// In the order of the tasks, so that the bits do not depend on which thread finished first.
+void KernelEmitter::combinePartials(Code &code, KernelPlan &plan, ValueRange operands, Value tasks) {
+  for (const KernelPlan::Partial &partial : plan.partials) {
+    Type element = getElementTypeOrSelf(partial.array);
+    Value total = operands[cast<BlockArgument>(KernelPlan::argumentOf(partial.array)).getArgNumber()];
+    Size count = product(KernelPlan::shapeOf(partial.array));
+    library.call(
+        code, "combine." + arith::stringifyAtomicRMWKind(partial.combiner) + "." + nameOf(element),
+        {code.argument(0), total, code.integer(partial.offset), code.integer(count), tasks}, {},
+        [&](Code &inside) {
+          Type pointer = inside.pointerType();
+          Value buffers = inside.load(pointer, inside.contextField(offsetof(AdContext, scratch)));
+          inside.loop(1, Size(inside.argument(4)), 1, [&](Size task) {
+            Value scratch = inside.load(pointer, inside.atByte(buffers, task * int64_t(sizeof(AdBuffer))));
+            ExprPool pool(inside.getContext());
+            Emission emission{inside, library, pool, target};
+            emitCombineArrays(emission, partial.combiner, element, inside.argument(1),
+                              inside.atByte(scratch, Size(inside.argument(2))), Size(inside.argument(3)));
+          });
+          return Code::Values();
+        });
+  }
+}
+
+void KernelEmitter::reportProfile(Code &code, KernelPlan &plan, StringRef name) {
+  Size flops = 0, bytes = 0;
+  llvm::SmallPtrSet<Value, 8> counted;
+  for (const Nest &nest : plan.stages) {
+    int64_t operations = llvm::count_if(nest.expressions(), [](Expr expr) {
+      return expr->is(ExprNode::Kind::Apply) && isa<FloatType>(expr->type) && expr->loops;
+    });
+    operations += llvm::count_if(nest.writes, [](const Write &write) { return write.accumulates(); });
+    flops += product(nest.sizes) * operations;
+    for (Value array : llvm::concat<Value>(nest.inputs(), nest.outputs()))
+      if (KernelPlan::argumentOf(array) && counted.insert(array).second)
+        bytes += code.min(product(KernelPlan::shapeOf(array)), product(nest.sizes)) *
+                 elementBytes(getElementTypeOrSelf(array));
+  }
+  code.callBack(offsetof(AdContext, profile),
+                {code.string(name), code.string(describeLocation(plan.launch.getLoc())),
+                 code.integer(flops), code.integer(bytes)});
+}
+
+} // namespace mlir::ad

@@ -1,0 +1,190 @@
+// Emits any nest as loops, of which one works on vectors.
+
+#include "Emit/Iteration.h"
+
+namespace mlir::ad {
+namespace {
+
+/// A body of this many cycles hides the cost of a mask in every step, and so needs no tail.
+constexpr double maskedBodyCycles = 40;
+
+/// Depth `d` is the code inside the first `d` loops. Each value is computed at the least depth
+/// that it can be, and a sum stays in registers below the last loop that moves its destination.
+class LoopEmitter {
+public:
+  explicit LoopEmitter(StageEmitter &stage)
+      : stage(stage), code(stage.code), nest(stage.nest), space(stage.space),
+        schedule(chooseSchedule(nest, space, stage.emission.target)),
+        computedAt(schedule.order.size() + 1) {
+    for (Expr expr : space.computed)
+      computedAt[depthOf(expr->loops)].push_back(expr);
+    for (auto [write, access] : llvm::zip(nest.writes, space.writes)) {
+      LoopSet guards = 0;
+      for (const auto &guard : access.guarded)
+        guards |= guard.first->loops;
+      anchors.push_back(write.accumulates() ? depthOf(access.loops() | guards) : innermost());
+    }
+  }
+
+  void run() {
+    stage.emitInits([&](size_t position) { return !isStoredOnce(position); });
+    emitDepth(0, Iteration(stage, schedule), {});
+  }
+
+private:
+  size_t innermost() const { return schedule.order.size(); }
+
+  size_t depthOf(LoopSet loops) const {
+    size_t depth = innermost();
+    while (depth > 0 && !(loops & loopBit(schedule.order[depth - 1])))
+      --depth;
+    return depth;
+  }
+
+  bool isStoredOnce(size_t position) const {
+    return llvm::all_of(ArrayRef(schedule.order).take_front(anchors[position]), [&](unsigned loop) {
+      return space.writes[position].loops() & loopBit(loop);
+    });
+  }
+
+  bool sumsAcrossLanes(size_t position) const {
+    return schedule.vectorLoop && !(space.writes[position].loops() & loopBit(*schedule.vectorLoop));
+  }
+
+  /// `totals` are those of the writes that are anchored further out, in order.
+  Code::Values emitDepth(size_t depth, Iteration iteration, ValueRange totals) {
+    for (Expr expr : computedAt[depth])
+      iteration.compute(expr);
+    for (const auto &[read, access] : space.reads)
+      if (read->bounds == Bounds::Checked)
+        iteration.checkBounds(access, read->loc ? Location(read->loc) : nest.loc);
+    for (const Access &access : space.writes)
+      iteration.checkBounds(access, nest.loc);
+
+    Value isOwned;
+    if (stage.ownedRows && depth == depthOf(nest.writes[0].indices[0]->loops)) {
+      LinearForm form(nest.writes[0].indices[0]);
+      Size row = form.constant;
+      for (auto [term, weight] : form.terms)
+        row += Size(iteration.valueOf(term)) * weight;
+      const auto &[first, last] = *stage.ownedRows;
+      isOwned = code.compare(Code::Predicate::ult, row - first, last + 1 - first);
+    }
+    return code.choose(
+        isOwned, [&] { return emitWrites(depth, iteration, totals); },
+        [&] { return Code::Values(totals); });
+  }
+
+  Code::Values emitWrites(size_t depth, Iteration &iteration, ValueRange outerTotals) {
+    Code::Values totals;
+    SmallVector<size_t> open;
+    for (auto [position, write] : llvm::enumerate(nest.writes)) {
+      if (anchors[position] < depth) {
+        totals.push_back(outerTotals.front());
+        outerTotals = outerTotals.drop_front();
+      } else if (anchors[position] == depth) {
+        totals.push_back(startTotal(position, iteration));
+      } else {
+        continue;
+      }
+      open.push_back(position);
+    }
+    if (depth < innermost()) {
+      totals = emitLoop(depth, iteration, totals);
+    } else {
+      for (auto [position, total] : llvm::zip(open, totals)) {
+        const Write &write = nest.writes[position];
+        total = total ? iteration.accumulate(write, total, sumsAcrossLanes(position))
+                      : iteration.valueOf(write.value);
+      }
+    }
+    Code::Values stillOpen;
+    for (auto [position, total] : llvm::zip(open, totals)) {
+      if (anchors[position] == depth)
+        finishTotal(position, iteration, total);
+      else
+        stillOpen.push_back(total);
+    }
+    return stillOpen;
+  }
+
+  /// True if the one term goes straight onto the element, which saves an operation.
+  bool startsFromMemory(size_t position) const {
+    return anchors[position] == innermost() && !sumsAcrossLanes(position) &&
+           llvm::count_if(nest.writes, [&](const Write &other) {
+             return other.array == nest.writes[position].array;
+           }) == 1;
+  }
+
+  Value previous(size_t position, Iteration &iteration) {
+    const Write &write = nest.writes[position];
+    const Access &access = space.writes[position];
+    if (!write.init || !isStoredOnce(position))
+      return iteration.load(access, write.value->type);
+    Value init = code.splat(registerType(write.value->type), write.init);
+    return iteration.isVector(access) ? iteration.lanes.broadcast(init) : init;
+  }
+
+  /// Null for a plain store.
+  Value startTotal(size_t position, Iteration &iteration) {
+    const Write &write = nest.writes[position];
+    if (!write.accumulates())
+      return nullptr;
+    if (startsFromMemory(position))
+      return previous(position, iteration);
+    Type type = registerType(write.value->type);
+    return code.splat(schedule.vectorLoop ? iteration.lanes.of(type) : type,
+                      identityOf(write.combiner, type));
+  }
+
+  void finishTotal(size_t position, Iteration &iteration, Value total) {
+    const Write &write = nest.writes[position];
+    if (write.accumulates() && !startsFromMemory(position)) {
+      if (sumsAcrossLanes(position))
+        total = reduceLanes(code, write.combiner, total);
+      total = emitCombine(code, write.combiner, previous(position, iteration), total);
+    }
+    iteration.store(space.writes[position], total);
+  }
+
+  Code::Values emitLoop(size_t depth, Iteration &outer, ValueRange totals) {
+    unsigned loop = schedule.order[depth];
+    const Size &size = space.sizes[loop];
+    auto steps = [&](const Size &from, const Size &to, int64_t step, bool isMasked, ValueRange carried) {
+      return code.loop(from, to, step, carried, [&](Size counter, ValueRange running) {
+        Iteration inner = outer;
+        inner.advance(loop, counter, isMasked ? inner.lanes.below(size - counter) : nullptr);
+        return emitDepth(depth + 1, inner, running);
+      });
+    };
+    if (loop != schedule.vectorLoop)
+      return steps(0, size, 1, false, totals);
+    int64_t lanes = schedule.lanes;
+    bool isEven = size.constant().value_or(1) % lanes == 0;
+    double bodyCycles = 0;
+    for (ArrayRef<Expr> computed : ArrayRef(computedAt).drop_front(depth + 1))
+      bodyCycles += cyclesOf(computed);
+    if (!isEven && stage.emission.target.hasMasks && (bodyCycles >= maskedBodyCycles || depth + 1 < innermost()))
+      return steps(0, size, lanes, true, totals);
+    Size whole = code.divide(size, lanes) * lanes;
+    Code::Values sums = steps(0, whole, lanes, false, totals);
+    return code.choose(
+        code.compare(Code::Predicate::ne, whole, size),
+        [&] { return steps(whole, whole + 1, lanes, true, sums); }, [&] { return sums; });
+  }
+
+  StageEmitter &stage;
+  Code &code;
+  const Nest &nest;
+  const LoopSpace &space;
+  Schedule schedule;
+  SmallVector<SmallVector<Expr>> computedAt;
+  /// For each write, the depth at which it goes to memory.
+  SmallVector<size_t> anchors;
+};
+
+} // namespace
+
+void StageEmitter::emitAsLoops() { LoopEmitter(*this).run(); }
+
+} // namespace mlir::ad

@@ -1,0 +1,110 @@
+// Emits what one thread does of a kernel.
+
+#include "Emit/Kernel.h"
+
+#include <cmath>
+
+namespace mlir::ad {
+namespace {
+
+class TaskEmitter {
+public:
+  TaskEmitter(Code &code, Library &library, const Target &target, KernelPlan &plan)
+      : code(code), plan(plan), emission{code, library, plan.pool, target}, index(code.argument(2)),
+        tasks(code.argument(3)) {}
+
+  void run() {
+    loadClosure();
+    Value scratch;
+    if (plan.scratchBytes != 0) {
+      Value buffers = code.load(code.pointerType(), code.contextField(offsetof(AdContext, scratch)));
+      scratch = code.reserve(code.atByte(buffers, index * int64_t(sizeof(AdBuffer))), plan.scratchBytes);
+    }
+    auto panel = [&] { return code.atByte(scratch, plan.panelOffset); };
+    emission.panel = panel;
+    for (const KernelPlan::Partial &partial : plan.partials)
+      startPartial(partial, code.atByte(scratch, partial.offset));
+    for (const KernelPlan::Local &local : plan.locals)
+      views[local.array] = {code.atByte(scratch, local.offset),
+                            {KernelPlan::shapeOf(local.array), rowMajorStrides(plan.tileShapeOf(local))}};
+
+    if (plan.tile)
+      return emitTiles(boundary(index), boundary(index + 1));
+    StageEmitter stage(emission, plan.stages[0], views);
+    if (plan.launch.getOwnedRows())
+      stage.ownedRows = {boundary(index), boundary(index + 1) - 1};
+    stage.emit();
+  }
+
+private:
+  void loadClosure() {
+    Block &body = plan.launch.getBody().front();
+    for (BlockArgument argument : body.getArguments()) {
+      bool isArray = isa<MemRefType>(argument.getType());
+      code.scalars.map(argument, code.load(isArray ? code.pointerType() : registerType(argument.getType()),
+                                           code.at(code.argument(1), code.getI64Type(), int64_t(argument.getArgNumber()))));
+    }
+    for (const Nest &nest : plan.stages)
+      for (Value array : llvm::concat<Value>(nest.inputs(), nest.outputs()))
+        if (Value argument = KernelPlan::argumentOf(array))
+          views[array] = {code.scalars.lookup(argument), Layout::dense(KernelPlan::shapeOf(array))};
+  }
+
+  void startPartial(const KernelPlan::Partial &partial, Value own) {
+    View &view = views[partial.array];
+    Size count = product(view.layout.sizes);
+    code.when(
+        code.compare(Code::Predicate::eq, index, 0),
+        [&] {
+          if (partial.init)
+            fill(partial.init, view.pointer, count);
+        },
+        [&] { fill(identityOf(partial.combiner, getElementTypeOrSelf(partial.array)), own, count); });
+    view.pointer =
+        code.make<arith::SelectOp>(code.compare(Code::Predicate::eq, index, 0), view.pointer, own);
+  }
+
+  void fill(TypedAttr value, Value pointer, const Size &count) {
+    Type type = registerType(value.getType());
+    if (count == 1 && !type.isInteger(1))
+      return code.store(code.splat(type, value), pointer);
+    emitFill(emission, value, pointer, count);
+  }
+
+  /// Where the share of task `task` begins.
+  Size boundary(const Size &task) {
+    Size granules = code.divide(plan.steps + (plan.granule - 1), plan.granule);
+    return code.min(code.divide(granules * task, tasks) * plan.granule, plan.steps);
+  }
+
+  void emitTiles(const Size &begin, const Size &end) {
+    double share = std::ceil(plan.steps.estimate() / double(emission.target.threads));
+    bool isEven = plan.granule % plan.tile == 0 && plan.steps.isStatic() &&
+                  *plan.steps.constant() % plan.tile == 0;
+    code.loop(begin, end, plan.tile, [&](Size start) {
+      Tile tile{start, plan.tile, double(plan.tile)};
+      if (!isEven)
+        tile = {start, code.min(plan.tile, end - start), std::min(std::max(share, 16.0), double(plan.tile))};
+      for (const KernelPlan::Local &local : plan.locals) {
+        View &view = views[local.array];
+        view.offset = 0 - (start * local.rows.height + local.rows.offset) * view.layout.strides[local.rows.dim];
+      }
+      for (const Nest &nest : plan.stages)
+        StageEmitter(emission, nest, views, tile).emit();
+    });
+  }
+
+  Code &code;
+  KernelPlan &plan;
+  Emission emission;
+  Size index, tasks;
+  Views views;
+};
+
+} // namespace
+
+void emitTask(Code &code, Library &library, const Target &target, KernelPlan &plan) {
+  TaskEmitter(code, library, target, plan).run();
+}
+
+} // namespace mlir::ad

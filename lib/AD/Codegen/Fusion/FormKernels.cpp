@@ -1,0 +1,61 @@
+// Runs the steps of fusion on each block of each function.
+
+#include "Steps.h"
+
+#include "Fusion/Program.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::ad {
+namespace {
+
+void fuseBlock(Program &program, Block &block) {
+  for (Operation *op : SmallVector<Operation *>(llvm::make_pointer_range(block)))
+    if (isa<scf::SCFDialect>(op->getDialect()) && !isa<scf::InParallelOp>(op))
+      for (Region &region : op->getRegions())
+        for (Block &nested : region)
+          fuseBlock(program, nested);
+  program.eraseDeadCode(block);
+  inlineProducers(program, block);
+  accumulateInPlace(program, block);
+  alignLoops(program, block);
+  mergeNests(program, block);
+  chooseLayouts(program, block);
+  hoistFromLoop(program, block);
+  SmallVector<Kernel> kernels = formSweeps(program, block);
+  for (Kernel &kernel : kernels)
+    chooseTiles(program, kernel);
+  exportKernels(program, block, kernels);
+}
+
+/// In the bodies of ops that will become plain loops.
+void checkBodies(Block &block, Shapes &shapes) {
+  block.walk([&](Operation *op) {
+    if (!isa<scf::SCFDialect>(op->getDialect()))
+      for (Region &region : op->getRegions())
+        for (Block &body : region)
+          insertChecks(body, shapes);
+  });
+}
+
+} // namespace
+
+void formKernels(ModuleOp module, const Target &target, bool fuses) {
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function.isDeclaration())
+      continue;
+    Program program(module.getContext(), target);
+    if (fuses)
+      scalarizeCarries(function);
+    insertChecks(function.front(), program.shapes);
+    if (fuses) {
+      importNests(program, function.front());
+      fuseBlock(program, function.front());
+    } else {
+      checkBodies(function.front(), program.shapes);
+    }
+  }
+}
+
+} // namespace mlir::ad

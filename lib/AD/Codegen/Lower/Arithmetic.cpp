@@ -1,0 +1,220 @@
+#include "Lower/Arithmetic.h"
+
+#include "AD/IR/ADOps.h"
+#include "Emit/Lanes.h"
+#include "Lower/Elementary.h"
+
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::ad {
+namespace {
+
+bool isArithmetic(Operation *op) {
+  return (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || isa<ScaleOp>(op)) &&
+         !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp>(op);
+}
+
+void forEachArithmeticOp(func::FuncOp function, function_ref<void(Code &, Operation *)> visit) {
+  SmallVector<Operation *> ops;
+  function.walk([&](Operation *op) {
+    if (isArithmetic(op))
+      ops.push_back(op);
+  });
+  Code code(function);
+  for (Operation *op : ops) {
+    code.setInsertionPoint(op);
+    code.setLoc(op->getLoc());
+    visit(code, op);
+  }
+}
+
+SmallVector<Number> numbers(Code &code, ValueRange values) {
+  return llvm::map_to_vector(values, [&](Value value) { return Number(code, value); });
+}
+
+bool isHalf(Type type) { return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type)); }
+
+Number strongProduct(ScaleOp op, Number a, Number b) {
+  if (op.getDivide())
+    return a.like(0).unless(a.differs(0) & b.abs().differs(INFINITY), a / b);
+  return a.like(0).unless(a.differs(0) & b.differs(0), a * b);
+}
+
+/// The one quotient that overflows wraps around, where the processor would trap.
+void guardDivision(Code &code, Operation *op) {
+  if (APInt known; matchPattern(op->getOperand(1), m_ConstantInt(&known)) && !known.isZero() && !known.isAllOnes())
+    return;
+  Number a(code, op->getOperand(0)), b(code, op->getOperand(1));
+  code.check(allLanes(code, b.differs(0).value), AD_ERROR_DIVISION_BY_ZERO, "an integer is divided by zero");
+  if (isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op))
+    return;
+  Number negates = b.equals(-1);
+  op->setOperands({a.unless(negates, a.like(0) - a).value, b.unless(negates, 1).value});
+}
+
+/// Exponents whose few products are as accurate as `pow`.
+std::optional<Number> smallPower(Number x, Value exponent) {
+  APInt integer;
+  APFloat real(0.0);
+  double n = matchPattern(exponent, m_ConstantInt(&integer))  ? double(integer.getSExtValue())
+             : matchPattern(exponent, m_ConstantFloat(&real)) ? real.convertToDouble()
+                                                              : NAN;
+  if (n != std::trunc(n) || n < -2 || n > 4)
+    return std::nullopt;
+  Number base = n < 0 ? x.like(1) / x : x, result = n == 0 ? x.like(1) : base;
+  for (int factors = 1; factors < std::abs(n); ++factors)
+    result = result * base;
+  return result;
+}
+
+Number powerByInteger(Number x, Number n) {
+  Type wide = x.code->getF64Type();
+  Number base = x.element() == wide ? x.abs() : x.abs().convert<arith::ExtFOp>(wide);
+  Number result = elementary::pow(base, n.convert<arith::SIToFPOp>(wide));
+  if (x.element() != wide)
+    result = result.convert<arith::TruncFOp>(x.element());
+  return result.unless((n & 1).differs(0), result.withSignOf(x));
+}
+
+Number integerPower(Number x, Number n) {
+  Code &code = *x.code;
+  int64_t width = 8 * elementBytes(x.element());
+  Code::Values last = code.loop(0, width, 1, {x.like(1).value, x.value, n.value}, [&](Size, ValueRange state) {
+    Number result(code, state[0]), base(code, state[1]), rest(code, state[2]);
+    return Code::Values{result.unless((rest & 1).differs(0), result * base).value, (base * base).value,
+                        (rest >> 1).value};
+  });
+  return Number(code, last[0]).unless((n < 0) & x.differs(1) & x.differs(-1), 0);
+}
+
+/// Null for an op that LLVM's own lowering serves.
+std::optional<Number> expandSimple(Operation *op, ArrayRef<Number> operands) {
+  Number x = operands[0];
+  return llvm::TypeSwitch<Operation *, std::optional<Number>>(op)
+      .Case([&](ScaleOp scale) { return strongProduct(scale, x, operands[1]); })
+      .Case([&](math::RsqrtOp) { return x.like(1) / x.apply<math::SqrtOp>(); })
+      .Case([&](math::ClampFOp) {
+        return x.apply<arith::MaximumFOp>(operands[1]).apply<arith::MinimumFOp>(operands[2]);
+      })
+      .Case([&](math::IsNaNOp) { return x.isNaN(); })
+      .Case([&](math::IsInfOp) { return x.isInfinite(); })
+      .Case([&](math::IsFiniteOp) { return x.abs() < INFINITY; })
+      .Case([&](math::IsNormalOp) { return (x.abs() < INFINITY) & !(x.abs() < x.byWidth(0x1p-126, 0x1p-1022)); })
+      .Case([&](math::IPowIOp) { return integerPower(x, operands[1]); })
+      .Case<math::PowFOp, math::FPowIOp>([&](auto) { return smallPower(x, op->getOperand(1)); })
+      .Case<math::TanOp, math::AsinOp, math::AcosOp, math::AtanOp, math::Atan2Op, math::AsinhOp,
+            math::AcoshOp, math::AtanhOp, math::CbrtOp, math::ErfcOp>(
+          [&](auto) { return elementary::callLibm(op->getName().stripDialect(), operands); })
+      .Default(std::optional<Number>());
+}
+
+using Formula = Number (*)(ArrayRef<Number>);
+
+template <Number (*Function)(Number)>
+Number unary(ArrayRef<Number> operands) {
+  return Function(operands[0]);
+}
+
+Formula formulaOf(StringRef name) {
+  return llvm::StringSwitch<Formula>(name)
+      .Case("math.exp", unary<elementary::exp>)
+      .Case("math.exp2", unary<elementary::exp2>)
+      .Case("math.expm1", unary<elementary::expm1>)
+      .Case("math.tanh", unary<elementary::tanh>)
+      .Case("math.sinh", unary<elementary::sinh>)
+      .Case("math.cosh", unary<elementary::cosh>)
+      .Case("math.log", unary<elementary::log>)
+      .Case("math.log2", unary<elementary::log2>)
+      .Case("math.log10", unary<elementary::log10>)
+      .Case("math.log1p", unary<elementary::log1p>)
+      .Case("math.erf", unary<elementary::erf>)
+      .Case("math.sin", unary<elementary::sin>)
+      .Case("math.cos", unary<elementary::cos>)
+      .Case("math.powf", +[](ArrayRef<Number> operands) { return elementary::pow(operands[0], operands[1]); })
+      .Case("math.fpowi", +[](ArrayRef<Number> operands) { return powerByInteger(operands[0], operands[1]); })
+      .Default(nullptr);
+}
+
+/// Vector code is inlined. Scalar code would gain little from that, and take long to compile.
+Value callFormula(Code &code, Library &library, StringRef name, ValueRange operands) {
+  Formula formula = formulaOf(name);
+  if (isa<VectorType>(operands[0].getType()))
+    return formula(numbers(code, operands)).value;
+  return library.call(code, name + "." + nameOf(operands.front().getType()) + "." + nameOf(operands.back().getType()),
+                      operands, operands[0].getType(), [&](Code &inside) {
+                        auto arguments = llvm::map_to_vector(llvm::seq<unsigned>(operands.size()), [&](unsigned i) {
+                          return Number(inside, inside.argument(i));
+                        });
+                        return Code::Values{formula(arguments).value};
+                      })[0];
+}
+
+} // namespace
+
+void widenHalves(func::FuncOp function) {
+  forEachArithmeticOp(function, [](Code &code, Operation *op) {
+    Type single = code.getF32Type();
+    auto isSingle = [&](Type type) { return getElementTypeOrSelf(type) == single; };
+    bool converts = isa<arith::ExtFOp, arith::TruncFOp>(op);
+    if (converts && (isSingle(op->getOperand(0).getType()) || isSingle(op->getResult(0).getType())))
+      return;
+    // LLVM rounds f64 to f16 in one step.
+    if (converts && getElementTypeOrSelf(op->getResult(0)).isF16())
+      return;
+    for (OpOperand &operand : op->getOpOperands())
+      if (isHalf(operand.get().getType()))
+        operand.set(Number(code, operand.get()).convert<arith::ExtFOp>(single).value);
+    code.setInsertionPointAfter(op);
+    for (OpResult result : op->getResults()) {
+      Type narrow = result.getType();
+      if (!isHalf(narrow))
+        continue;
+      result.setType(shapedLike(narrow, single));
+      auto narrowed = code.make<arith::TruncFOp>(narrow, result);
+      result.replaceAllUsesExcept(narrowed, narrowed);
+    }
+  });
+}
+
+void insertNaNChecks(func::FuncOp function) {
+  forEachArithmeticOp(function, [](Code &code, Operation *op) {
+    Number result(code, op->getResult(0)), first(code, op->getOperand(0));
+    if (!result.isFloat() || !first.isFloat() || isa<arith::ExtFOp, arith::TruncFOp>(op))
+      return;
+    code.setInsertionPointAfter(op);
+    Number isFine = !result.isNaN();
+    for (const Number &operand : numbers(code, op->getOperands()))
+      if (operand.isFloat())
+        isFine = isFine | operand.isNaN();
+    code.check(allLanes(code, isFine.value), AD_ERROR_NAN, "'" + op->getName().getStringRef().str() + "' makes a NaN");
+    if (auto scale = dyn_cast<ScaleOp>(op)) {
+      Number second(code, scale.getRhs()), plain = scale.getDivide() ? first / second : first * second;
+      code.check(allLanes(code, ((!plain.isNaN()) | result.isNaN()).value), AD_ERROR_NAN,
+                 "a zero in the chain rule absorbs a slope that is not finite");
+    }
+  });
+}
+
+void expandArithmetic(func::FuncOp function, Library &library) {
+  forEachArithmeticOp(function, [&](Code &code, Operation *op) {
+    if (dividesIntegers(op->getName()))
+      return guardDivision(code, op);
+    StringRef name = op->getName().getStringRef();
+    Code::Values results;
+    if (std::optional<Number> simple = expandSimple(op, numbers(code, op->getOperands())))
+      results = {simple->value};
+    else if (isa<math::SincosOp>(op))
+      results = {callFormula(code, library, "math.sin", op->getOperands()),
+                 callFormula(code, library, "math.cos", op->getOperands())};
+    else if (formulaOf(name))
+      results = {callFormula(code, library, name, op->getOperands())};
+    else
+      return;
+    op->replaceAllUsesWith(results);
+    op->erase();
+  });
+}
+
+} // namespace mlir::ad

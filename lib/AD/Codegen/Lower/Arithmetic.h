@@ -1,0 +1,19 @@
+// Rewrites arithmetic that LLVM lacks, or would get wrong, in terms of what it has.
+
+#ifndef AD_CODEGEN_LOWER_ARITHMETIC_H
+#define AD_CODEGEN_LOWER_ARITHMETIC_H
+
+#include "Emit/Code.h"
+
+namespace mlir::ad {
+
+/// Does the work on f16 and bf16 in f32.
+void widenHalves(func::FuncOp function);
+/// Fails the call at an op that makes a NaN, or whose strong zero absorbs an infinity.
+void insertNaNChecks(func::FuncOp function);
+/// Expands `ad.scale`, integer division and the `math` ops.
+void expandArithmetic(func::FuncOp function, Library &library);
+
+} // namespace mlir::ad
+
+#endif // AD_CODEGEN_LOWER_ARITHMETIC_H

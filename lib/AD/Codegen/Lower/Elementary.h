@@ -1,0 +1,31 @@
+// Elementary functions in f32 and f64, within 4 ulp over the whole range.
+// A scalar and a lane of a vector get the same bits.
+
+#ifndef AD_CODEGEN_LOWER_ELEMENTARY_H
+#define AD_CODEGEN_LOWER_ELEMENTARY_H
+
+#include "Lower/Number.h"
+
+namespace mlir::ad::elementary {
+
+Number exp(Number x);
+Number exp2(Number x);
+Number expm1(Number x);
+Number tanh(Number x);
+Number sinh(Number x);
+Number cosh(Number x);
+Number log(Number x);
+Number log2(Number x);
+Number log10(Number x);
+Number log1p(Number x);
+Number erf(Number x);
+Number sin(Number x);
+Number cos(Number x);
+Number pow(Number x, Number y);
+
+/// Calls the C library's `name`, or `name` + "f", once for each lane.
+Number callLibm(StringRef name, ArrayRef<Number> operands);
+
+} // namespace mlir::ad::elementary
+
+#endif // AD_CODEGEN_LOWER_ELEMENTARY_H
