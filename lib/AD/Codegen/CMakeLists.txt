@@ -1,6 +1,7 @@
 ad_tablegen(ADKernelOpsIncGen IR/KernelOps.td
   KernelOps.h.inc "-gen-op-decls" KernelOps.cpp.inc "-gen-op-defs"
-  KernelDialect.h.inc "-gen-dialect-decls" KernelDialect.cpp.inc "-gen-dialect-defs")
+  KernelDialect.h.inc "-gen-dialect-decls -dialect=ad_kernel"
+  KernelDialect.cpp.inc "-gen-dialect-defs -dialect=ad_kernel")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 ad_library(ADCodegen ${sources} LINK ADIR DEPENDS ADKernelOpsIncGen)

@@ -112,6 +112,15 @@ void registerCodegen(DialectRegistry &registry) {
   vector::registerSubsetOpInterfaceExternalModels(registry);
 }
 
+void loadCodegenDialects(MLIRContext &context) {
+  DialectRegistry registry;
+  registerCodegen(registry);
+  if (!context.getLoadedDialect<kernel::KernelDialect>())
+    context.appendDialectRegistry(registry);
+  for (StringRef name : registry.getDialectNames())
+    context.getOrLoadDialect(name);
+}
+
 void registerCodegenPasses() { PassRegistration<LowerToLLVMPass>(); }
 
 std::unique_ptr<Pass> createLowerToLLVMPass(const CodegenOptions &options) {

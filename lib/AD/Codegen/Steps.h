@@ -21,6 +21,16 @@ LogicalResult lowerLeftovers(ModuleOp module);
 /// Works on each function alone, so parts of a module can be lowered at the same time.
 LogicalResult lowerToLLVM(ModuleOp module, bool checksNaN);
 
+/// The output of `formKernels` as a Graphviz graph.
+std::string drawKernels(ModuleOp module);
+/// True for a kernel, or another function that `emitCode` added.
+inline bool isGenerated(Operation *function) {
+  return SymbolTable::getSymbolName(function).getValue().starts_with("ad.");
+}
+
+/// For a caller that runs the steps outside a pass.
+void loadCodegenDialects(MLIRContext &context);
+
 enum class Step { Simplify, FormKernels, Bufferize, EmitCode, LowerToLLVM };
 /// Runs the steps up to and including `last`.
 LogicalResult runSteps(ModuleOp module, const Target &target, const CodegenOptions &options, Step last);

@@ -73,6 +73,12 @@ llvm::Expected<Target> Target::get(const CodegenOptions &options) {
   return target;
 }
 
+bool Target::runsOnHost() const {
+  Target host = llvm::cantFail(get({.threads = 1}));
+  return llvm::Triple(triple).getArch() == llvm::Triple(host.triple).getArch() &&
+         vectorBytes <= host.vectorBytes && hasFMA <= host.hasFMA;
+}
+
 std::unique_ptr<llvm::TargetMachine> Target::createMachine() const {
   llvm::Triple parsed(triple);
   llvm::TargetOptions options;

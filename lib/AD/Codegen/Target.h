@@ -24,6 +24,7 @@ struct Target {
 
   /// Fails for a triple or a CPU that LLVM does not know, or that the back end does not serve.
   static llvm::Expected<Target> get(const CodegenOptions &options);
+  bool runsOnHost() const;
   std::unique_ptr<llvm::TargetMachine> createMachine() const;
 };
 

@@ -6,6 +6,7 @@
 #include "Emit/Memory.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::ad {

@@ -53,7 +53,7 @@ void Lanes::store(Value value, Value pointer, Value mask) {
 }
 
 Value Lanes::addresses(Type element, Value pointer, Value offsets) {
-  return code.make<LLVM::GEPOp>(of(code.pointerType()), element, pointer, ValueRange(offsets));
+  return code.make<LLVM::GEPOp>(Type(of(code.pointerType())), element, pointer, ValueRange(offsets));
 }
 
 Value Lanes::gather(Type element, Value pointer, Value offsets, Value mask) {

@@ -57,7 +57,7 @@ LogicalResult lowerLeftovers(ModuleOp module) {
   };
   for (auto function : module.getOps<func::FuncOp>()) {
     // Kernels have none of these ops.
-    if (function.getName().starts_with("ad."))
+    if (isGenerated(function))
       continue;
     for (auto [isNeeded, addPasses] : steps) {
       if (!function.walk([&](Operation *op) { return isNeeded(op) ? WalkResult::interrupt() : WalkResult::advance(); })

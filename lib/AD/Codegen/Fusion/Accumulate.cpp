@@ -41,7 +41,7 @@ private:
     const Write &write = sum.writes[0];
     return read->is(ExprNode::Kind::Read) && ArrayRef(read->operands) == ArrayRef(write.indices) &&
            read->value.getType() == write.array.getType() && !escapes(read->value) &&
-           read->value.getParentBlock() == write.array.getParentBlock() &&
+           Value(read->value).getParentBlock() == Value(write.array).getParentBlock() &&
            users.lookup(read->value).size() == 1 &&
            program.shapes.of(read->value) == program.shapes.of(write.array);
   }

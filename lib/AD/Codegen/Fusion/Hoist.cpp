@@ -17,7 +17,7 @@ void hoistFromLoop(Program &program, Block &block) {
     SmallVector<Value> outputs = nest->outputs();
     if (llvm::any_of(program.valuesUsedBy(*nest), [&](Value v) { return v.getParentBlock() == &block; }) ||
         llvm::any_of(outputs, [&](Value v) { return overwritten.contains(v) || program.destinationOf(v); }) ||
-        !product(nest->sizes).isStatic() && nest->inputs().empty() || !program.isSpeculatable(*nest))
+        (!product(nest->sizes).isStatic() && nest->inputs().empty()) || !program.isSpeculatable(*nest))
       continue;
     for (Value array : outputs)
       array.getDefiningOp()->moveBefore(loop);
