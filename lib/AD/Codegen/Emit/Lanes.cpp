@@ -97,7 +97,7 @@ Value allLanes(Code &code, Value condition) {
   if (!type)
     return condition;
   if (type.getRank() != 1)
-    condition = code.make<vector::ShapeCastOp>(type.clone({type.getNumElements()}), condition);
+    condition = code.make<vector::ShapeCastOp>(VectorType::get(type.getNumElements(), code.getI1Type()), condition);
   return code.make<vector::ReductionOp>(vector::CombiningKind::AND, condition);
 }
 
