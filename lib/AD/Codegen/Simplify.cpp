@@ -53,10 +53,12 @@ void separateEntries(ModuleOp module) {
   for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {
     if (function.isPrivate() || function.isDeclaration() || users.useEmpty(function))
       continue;
-    func::FuncOp entry = function.clone();
-    function.setPrivate();
+    StringAttr name = function.getNameAttr();
     (void)tables.getSymbolTable(module).renameToUnique(function, {});
+    func::FuncOp entry = function.clone();
+    entry.setName(name);
     tables.getSymbolTable(module).insert(entry);
+    function.setPrivate();
   }
 }
 
