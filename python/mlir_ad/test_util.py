@@ -78,9 +78,9 @@ def check_grads(
         if "rev" in modes:
             output, pullback = vjp(g, *args)
             seeds = tree.map(direction, output)
-            got, wanted = _inner(pullback(seeds), tangents), _inner(seeds, slopes)
+            pulled, wanted = _inner(pullback(seeds), tangents), _inner(seeds, slopes)
             np.testing.assert_allclose(
-                got, wanted, equal_nan=False, err_msg=f"the VJP of {name}", **limits
+                pulled, wanted, equal_nan=False, err_msg=f"the VJP of {name}", **limits
             )
             if depth > 1:
                 check(

@@ -151,7 +151,7 @@ def register_node(
     `flatten_func(node)` returns `(children, static)`, and `unflatten_func(static, children)` builds
     the node again. `jit` compiles anew when the static part changes.
     """
-    optree.register_pytree_node(nodetype, flatten_func, unflatten_func, namespace=NAMESPACE)  # type: ignore[arg-type]
+    optree.register_pytree_node(nodetype, flatten_func, unflatten_func, namespace=NAMESPACE)
 
 
 def register_class(cls: _Class) -> _Class:
@@ -185,6 +185,10 @@ def register_dataclass(
             f"data_fields and meta_fields must name each field of {nodetype.__name__} once, "
             f"but they are {data} and {meta}"
         )
+
+    def rebuild(static: Any, children: Any) -> Any:
+        return nodetype(**dict(zip(data + meta, (*children, *static), strict=True)))
+
     optree.register_pytree_node(
         nodetype,
         lambda node: (
@@ -192,9 +196,7 @@ def register_dataclass(
             tuple(getattr(node, n) for n in meta),
             data,
         ),
-        lambda static, children: nodetype(
-            **dict(zip(data + meta, (*children, *static), strict=True))
-        ),
+        rebuild,
         path_entry_type=optree.GetAttrEntry,
         namespace=NAMESPACE,
     )

@@ -45,9 +45,22 @@ class Array(np.ndarray, metaclass=_CountsTracers):
     weak_type = False
 
     if TYPE_CHECKING:
-
-        @property
-        def at(self) -> Any: ...
+        # `mlir_ad.numpy` defines these.
+        at: Any
+        astype: Any
+        __getitem__: Any
+        __neg__: Any
+        __add__: Any
+        __radd__: Any
+        __sub__: Any
+        __rsub__: Any
+        __mul__: Any
+        __rmul__: Any
+        __truediv__: Any
+        __rtruediv__: Any
+        __pow__: Any
+        __matmul__: Any
+        __round__: Any
 
     def block_until_ready(self) -> Array:
         """Returns the array: every call has finished by the time that it returns."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar, Token
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class StagingTrace(Trace):
         self._captured: dict[int, tuple[Any, Any, Value]] = {}
         self._tokens: list[Token[Any]] = []
 
-    def __enter__(self) -> StagingTrace:
+    def __enter__(self) -> Self:
         self._tokens.append(_embeds_constants.set(self._embeds))
         if self._is_ambient:
             self._tokens.append(ambient_trace.set(self))

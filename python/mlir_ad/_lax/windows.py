@@ -34,7 +34,7 @@ def conv_dimension_numbers(
         raise ShapeError(
             f"a convolution needs two equal ranks, but got {lhs_shape} and {rhs_shape}"
         )
-    specs = [range(rank)] * 3 if dimension_numbers is None else dimension_numbers
+    specs: Any = [range(rank)] * 3 if dimension_numbers is None else dimension_numbers
     if all(isinstance(spec, str) for spec in specs):
         spatial = "".join(letter for letter in specs[1] if letter not in "OI")
         specs = [

@@ -64,7 +64,7 @@ def as_shape(sizes: Any) -> Shape:
 
 def as_axes(axis: Axis, rank: int) -> tuple[int, ...]:
     """Axes from 0, in the given order. None means all of them."""
-    return tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)  # type: ignore[arg-type]
+    return tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)
 
 
 def as_axis(axis: int, rank: int) -> int:

@@ -88,7 +88,7 @@ def isdtype(dtype: Any, kind: Any) -> bool:
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
     if isinstance(kind, str):
-        return np.isdtype(_as_builtin(dtype), kind)  # type: ignore[arg-type]
+        return np.isdtype(_as_builtin(dtype), kind)
     return result_type(dtype) == result_type(kind)
 
 

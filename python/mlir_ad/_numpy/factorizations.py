@@ -23,7 +23,7 @@ def _with_rule(
     """`rule(a, result, da)` gives the tangent of the result."""
     function = custom_jvp(routine)
     function.defjvp(
-        lambda primals, tangents: (y := function(*primals), rule(*primals, y, *tangents))
+        lambda primals, tangents: (y := function(*primals), rule(primals[0], y, tangents[0]))
     )
     staged = jit(function)
     return lambda a: staged(a) if innermost_trace([a]) else routine(a)

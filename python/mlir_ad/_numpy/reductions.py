@@ -392,7 +392,7 @@ def diff(
 
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
     """The integral along an axis by the trapezoidal rule."""
-    y = moveaxis(*promote_inexact(y), axis, -1)
+    y = moveaxis(promote_inexact(y)[0], axis, -1)
     if x is not None:
         x = to_operand(x)
         dx = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))

@@ -109,7 +109,7 @@ def _emit_while(
     initial = [*map(b.cast, operands, carry_types)]
     before, after = ([Value(b.fresh_name(), type) for type in carry_types] for _ in range(2))
     with b.region() as test_lines:
-        proceed = scalar.extract(b, *b.inline(test, [*before, *operands[count:split]]))
+        proceed = scalar.extract(b, b.inline(test, [*before, *operands[count:split]])[0])
         _yield(b, f"scf.condition({proceed.name})", before, carry_types)
     with b.region() as body_lines:
         _yield(b, "scf.yield", b.inline(body, [*after, *operands[split:]]), carry_types)

@@ -1,5 +1,6 @@
 """Operations that move elements in a pattern that is known in advance."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -61,7 +62,7 @@ def _reshape_value(b: Builder, x: Value, shape: Shape) -> Value:
         return fill(b, type, 0)
     cuts = _common_groups(x.type.shape, shape)
     merged, split = (
-        [list(range(start[side], end[side])) for start, end in zip(cuts, cuts[1:], strict=False)]
+        [list(range(start[side], end[side])) for start, end in itertools.pairwise(cuts)]
         for side in (0, 1)
     )
     is_regular = same_size(math.prod(x.type.shape), math.prod(shape)) and all(

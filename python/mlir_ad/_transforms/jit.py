@@ -8,7 +8,7 @@ import operator
 import types
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class _Call(NamedTuple):
 
     def arguments(self, leaves: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         args, values = trees.unflatten(self.structure, leaves)
-        kwargs = dict(zip(self.keywords, values, strict=True))
+        kwargs: dict[Any, Any] = dict(zip(self.keywords, values, strict=True))
         for place, _, value in self.static:
             (args if isinstance(place, int) else kwargs)[place] = value
         return args, kwargs
@@ -84,7 +84,7 @@ def _complete_static(
 class Jitted(_native.Dispatcher):
     """A function from `jit`. Its base class runs the calls whose machine code is known."""
 
-    _instances: weakref.WeakSet[Jitted] = weakref.WeakSet()
+    _instances: ClassVar[weakref.WeakSet[Jitted]] = weakref.WeakSet()
 
     def __init__(
         self,

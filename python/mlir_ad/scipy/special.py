@@ -34,7 +34,7 @@ def logit(x: ArrayLike) -> Array:
 
 def ndtr(x: ArrayLike) -> Array:
     """The distribution function of the standard normal distribution."""
-    return 0.5 * erfc(xp.multiply(*promote_inexact(x), -math.sqrt(0.5)))
+    return 0.5 * erfc(xp.multiply(promote_inexact(x)[0], -math.sqrt(0.5)))
 
 
 def digamma(x: ArrayLike) -> Array:

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+import mlir_ad.numpy as jnp
+
+torch = pytest.importorskip("torch")
+from mlir_ad.torch import wrap  # noqa: E402
+
+
+def tensors(*shapes, dtype=torch.float64):
+    torch.manual_seed(0)
+    return [torch.randn(shape, dtype=dtype, requires_grad=True) for shape in shapes]
+
+
+@wrap
+def layer(p, x, power=2):
+    y = jnp.tanh(x @ p["w"]) ** power
+    return {"y": y, "total": y.sum(), "best": jnp.argmax(y)}
+
+
+def outputs(w, x):
+    result = layer({"w": w}, x.T, power=3)
+    return result["y"], result["total"]
+
+
+def test_value():
+    w, x = tensors((3, 2), (4, 3))
+    result, wanted = layer({"w": w}, x), torch.tanh(x @ w) ** 2
+    torch.testing.assert_close(
+        result, {"y": wanted, "total": wanted.sum(), "best": wanted.argmax()}
+    )
+
+
+def test_derivatives_of_two_orders():
+    assert torch.autograd.gradcheck(outputs, tensors((3, 2), (3, 4)), check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(outputs, tensors((3, 2), (3, 4)))
+
+
+def test_complex_convention():
+    assert torch.autograd.gradcheck(
+        wrap(lambda z: z * jnp.conj(z) * z), tensors(3, dtype=torch.complex128)
+    )
+
+
+def test_bfloat16():
+    (x,) = tensors(3, dtype=torch.bfloat16)
+    wrap(lambda x: (x * x).sum())(x).backward()
+    torch.testing.assert_close(x.grad, 2 * x.detach())
+
+
+def test_tensors_are_arguments_too():
+    np.testing.assert_array_equal(jnp.add(torch.arange(3.0), 1), [1, 2, 3])

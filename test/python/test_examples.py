@@ -1,0 +1,42 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run_example(name, *arguments):
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / name, *arguments], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def numbers_after(label, output):
+    return [
+        float(n)
+        for n in re.findall(r"-?[\d.]+(?:e[-+]\d+)?", output.split(label)[1].splitlines()[0])
+    ]
+
+
+@pytest.mark.skipif(
+    not Path("/usr/share/datasets/fashion-mnist").exists(), reason="needs dataset-fashion-mnist"
+)
+def test_fashion_mnist():
+    assert numbers_after("test accuracy:", run_example("fashion_mnist.py"))[0] >= 87
+
+
+def test_ode_fit():
+    np.testing.assert_allclose(
+        numbers_after("fitted rates:", run_example("ode_fit.py")), [1.5, 1, 3, 1], rtol=0.02
+    )
+
+
+def test_transformer():
+    output = run_example("transformer.py", "--steps=60")
+    assert numbers_after("after:", output)[0] < numbers_after("before:", output)[0] - 1
