@@ -1,13 +1,12 @@
 """Options of differentiation and compilation.
 
-| Option | Default | Meaning |
-| --- | --- | --- |
-| `ties` | `"split"` | Who gets the derivative at a tie of `max` or `min`: also `"first"`, `"last"`. |
-| `strong_zero` | `True` | Whether 0 times anything is 0 in the chain rule. |
-| `debug_nans` | `False` | Raises `FloatingPointError` with the line of the first NaN. |
-| `disable_jit` | `False` | Runs `jit` functions and `lax` loops as plain Python. |
-| `optimize` | `True` | If false, every op compiles to plain serial loops. |
-| `threads` | all cores | The threads of a call. It holds for the whole process. |
+ties: Who gets the derivative at a tie of `max` or `min`: "split" (default), "first" or "last".
+strong_zero: Whether 0 times anything is 0 in the chain rule. True by default.
+debug_nans: Raises `FloatingPointError` with the line of the first NaN.
+disable_jit: Runs `jit` functions and `lax` loops as plain Python.
+optimize: If false, every op compiles to plain serial loops.
+cpu: LLVM's name of the CPU to compile for, such as "x86-64-v3". By default, this machine's.
+threads: The threads of a call, by default one for each core. It holds for the whole process.
 """
 
 import contextlib
@@ -24,6 +23,12 @@ __all__ = ["override", "read", "update"]
 def _check(name: str, value: Any) -> None:
     if name not in options.Options._fields:
         raise ValueError(f"unknown option {name!r}; there are {', '.join(options.Options._fields)}")
+    if name == "cpu":
+        if not isinstance(value, str):
+            raise TypeError(
+                f"the option cpu takes one of LLVM's names for a CPU, but got {value!r}"
+            )
+        return
     allowed = ("split", "first", "last") if name == "ties" else (False, True)
     if value not in allowed:
         raise ValueError(f"the option {name} must be one of {allowed}, but got {value!r}")

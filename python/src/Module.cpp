@@ -66,7 +66,8 @@ void defineCompiler(py::module_ &module) {
 
   py::class_<Source>(module, "Source")
       .def(py::init([](std::string text, std::vector<std::string> libraries, std::string entry,
-                       TieRule ties, bool strongZero, bool optimize, bool checkNaN, bool profile) {
+                       TieRule ties, bool strongZero, bool optimize, bool checkNaN, bool profile,
+                       std::string cpu) {
              Source source{std::move(text), std::move(libraries), std::move(entry), {}, {}};
              source.differentiation.ties = ties;
              source.differentiation.strongZero = strongZero;
@@ -74,10 +75,12 @@ void defineCompiler(py::module_ &module) {
              source.codegen.optimize = optimize;
              source.codegen.checkNaN = checkNaN;
              source.codegen.profile = profile;
+             source.codegen.cpu = std::move(cpu);
              return source;
            }),
            py::arg("text"), py::arg("libraries"), py::arg("entry"), py::kw_only(), py::arg("ties"),
-           py::arg("strong_zero"), py::arg("optimize"), py::arg("check_nans"), py::arg("profile"))
+           py::arg("strong_zero"), py::arg("optimize"), py::arg("check_nans"), py::arg("profile"),
+           py::arg("cpu"))
       .def("compile", &Source::compile, WithoutGIL())
       .def("print_ir", &Source::printIR, WithoutGIL())
       .def("print_stage", &Source::printStage, WithoutGIL())

@@ -116,7 +116,12 @@ def test_derivative_is_never_dropped_unseen():
         buffer[0] = x
         return jnp.sum(buffer)
 
-    for f in (stores, math.sin, lambda x: jnp.sum(np.array([x, x])), np.float64):
+    for f in (
+        stores,
+        lambda x: x * math.exp(2 * x),
+        lambda x: jnp.sum(np.array([x, x])),
+        lambda x: np.float64(x),
+    ):
         with pytest.raises((TypeError, ValueError)):
             ad.grad(f)(1.0)
 

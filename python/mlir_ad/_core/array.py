@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import itertools
 import sys
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from mlir_ad import errors
+from mlir_ad._core import callers
 from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES, canonical_dtype
 from mlir_ad._core.locations import Location
 from mlir_ad._ir.sizes import DynamicSize, Shape
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 ArrayLike = Any
 
 _CACHE_LINE = 64
-_STORE_SUBSCR = dis.opmap["STORE_SUBSCR"]
 
 
 class _CountsTracers(type):
@@ -157,9 +156,14 @@ class Tracer:
     def _for_python(self) -> np.ndarray:
         caller = sys._getframe(2)
         # NumPy stores `array[i] = x` through `float(x)`, which would drop the derivative unseen.
-        if caller.f_code.co_code[caller.f_lasti] == _STORE_SUBSCR:
+        if callers.is_running(caller, "STORE_SUBSCR"):
             remedy = "Write `x = mlir_ad.numpy.asarray(x).at[i].set(value)`."
             self._refuse(errors.TracerArrayConversionError, "store it in a NumPy array", remedy)
+        if name := callers.called_math_function(caller):
+            remedy = (
+                "Use the function of `mlir_ad.numpy`, or pass `float(x)` to drop the derivative."
+            )
+            self._refuse(errors.ConcretizationTypeError, f"pass it to {name}", remedy)
         return self._require_contents(errors.ConcretizationTypeError, "make a Python number of it")
 
     def __int__(self) -> int:

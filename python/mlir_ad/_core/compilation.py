@@ -25,6 +25,7 @@ def source_of(module: Module, options: Options, profile: bool = False) -> _nativ
         optimize=options.optimize,
         check_nans=options.debug_nans,
         profile=profile,
+        cpu=options.cpu,
     )
 
 

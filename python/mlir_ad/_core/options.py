@@ -12,6 +12,7 @@ class Options(NamedTuple):
     debug_nans: bool = False
     disable_jit: bool = False
     optimize: bool = True
+    cpu: str = ""
 
 
 _defaults = Options()

@@ -1,6 +1,5 @@
 """Gives arrays their operators and methods, and lets NumPy's own functions take traced values."""
 
-import dis
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mlir_ad._core import callers
 from mlir_ad._core.array import Array, Tracer, WeakArray, type_of, wrap
 from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES
 from mlir_ad._ir.sizes import DynamicSize
@@ -48,7 +48,6 @@ dot max mean min nonzero prod ptp ravel repeat round searchsorted sort squeeze s
 trace var"""
 _NUMBERS = (np.ndarray, np.generic, int, float, complex)
 _OPERANDS = (Tracer, DynamicSize, *_NUMBERS, list, tuple)
-_BINARY_OP = dis.opmap["BINARY_OP"]
 
 Method = Callable[..., Any]
 
@@ -138,9 +137,8 @@ def _install_numpy_protocols(namespace: ModuleType) -> None:
         return getattr(module, name)
 
     def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        caller = sys._getframe(1)
         # `array += traced` binds the name to a new array, as it does for every other operand.
-        if caller.f_code.co_code[caller.f_lasti] == _BINARY_OP:
+        if callers.is_running(sys._getframe(1), "BINARY_OP"):
             kwargs = {}
         if method != "__call__" or kwargs:
             raise TracerArrayConversionError(
