@@ -11,7 +11,7 @@ from mlir_ad._conveniences import (
 )
 from mlir_ad._core.array import Array
 from mlir_ad._core.dtypes import float0
-from mlir_ad._loading import load, parse
+from mlir_ad._loading import Module, load, parse
 from mlir_ad._native import version as __version__
 from mlir_ad._transforms.batching import vmap
 from mlir_ad._transforms.custom_rules import checkpoint, checkpoint as remat, custom_jvp, custom_vjp
@@ -25,11 +25,12 @@ from mlir_ad._transforms.derivatives import (
 )
 from mlir_ad._transforms.external import ShapeDtypeStruct, eval_shape, pure_callback
 from mlir_ad._transforms.jacobians import hessian, jacfwd, jacrev, jacrev as jacobian
-from mlir_ad._transforms.jit import jit
+from mlir_ad._transforms.jit import _unpickle as _unpickle, jit
 from mlir_ad.test_util import check_grads
 
 __all__ = [
     "Array",
+    "Module",
     "ShapeDtypeStruct",
     "__version__",
     "block_until_ready",

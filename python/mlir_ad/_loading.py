@@ -2,14 +2,17 @@
 
 import functools
 import hashlib
+import operator
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mlir_ad import _native
 from mlir_ad._core import options
-from mlir_ad._core.array import to_operand, type_of
+from mlir_ad._core.array import Tracer, to_operand, type_of
 from mlir_ad._core.compilation import DTYPES, compile_function, parse_type, source_of
 from mlir_ad._core.dispatch import Primitive, bind, innermost_trace
 from mlir_ad._core.dtypes import promote
@@ -65,12 +68,17 @@ def _from_declared(b: Builder, name: str, description: _Description) -> Value:
 class LoadedFunction:
     """A function of a `Module`. It returns one array, or a tuple of several."""
 
-    def __init__(self, library: Library, description: _native.FunctionDescription) -> None:
-        self._library = library
+    def __init__(
+        self, module: "Module", library: Library, description: _native.FunctionDescription
+    ) -> None:
+        self._module, self._library = module, library
         self._arguments, self._results = description.arguments, description.results
         self.__name__ = description.name
         self._programs: dict[options.Options, _native.Program] = {}
         self._shapes: dict[tuple[ArrayType, ...], Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self._module, self.__name__)
 
     def __repr__(self) -> str:
         return f"<function @{self.__name__}: {self._type}>"
@@ -117,6 +125,10 @@ class LoadedFunction:
             raise ShapeError(problem)
         if given.dtype == wanted.dtype:
             return x
+        if given.weak and wanted.dtype.kind == "i" and not isinstance(x, Tracer):
+            limits = np.iinfo(wanted.dtype)
+            if given.dtype.kind == "i" and ((x < limits.min) | (x > limits.max)).any():
+                raise TypeError(f"{problem}, with a value out of that range")
         is_signless = (
             given.dtype.kind + wanted.dtype.kind == "ui"
             and given.dtype.itemsize == wanted.dtype.itemsize
@@ -157,11 +169,17 @@ class LoadedFunction:
 class Module:
     """What `load` and `parse` return. Its functions are attributes, or items for other names."""
 
+    __module__ = "mlir_ad"
+
     def __init__(self, contents: bytes, file_name: str) -> None:
         suffix = f"_{digest(hashlib.blake2b(contents).hexdigest(), ascii(file_name))}"
         bytecode, functions = _native.load_library(contents, os.fsencode(file_name), suffix)
         library = Library(suffix, bytecode)
-        self._functions = {f.name: LoadedFunction(library, f) for f in functions}
+        self._functions = {f.name: LoadedFunction(self, library, f) for f in functions}
+        self._source = contents, file_name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Module, self._source
 
     def __getitem__(self, name: str) -> LoadedFunction:
         return self._functions[name]

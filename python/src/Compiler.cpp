@@ -98,6 +98,13 @@ public:
     run([&](PassManager &manager) { buildDifferentiatePipeline(manager, options); });
   }
 
+  std::string writeBytecode() {
+    std::string bytecode;
+    llvm::raw_string_ostream stream(bytecode);
+    check(writeBytecodeToFile(*module, stream));
+    return bytecode;
+  }
+
   void check(LogicalResult result) const {
     if (failed(result))
       throw CompileError(StringRef(messages).rtrim().str());
@@ -177,6 +184,8 @@ Compiled Source::compile() const {
   return {std::move(executable), std::move(function)};
 }
 
+std::string Source::writeBytecode() const { return Job(*this).writeBytecode(); }
+
 std::string Source::printIR(bool differentiated) const {
   Job job(*this);
   if (differentiated)
@@ -243,8 +252,5 @@ python::loadLibrary(const std::string &contents, const std::string &fileName,
   replacer.recursivelyReplaceElementsIn(*job.module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
 
-  std::string bytecode;
-  llvm::raw_string_ostream stream(bytecode);
-  job.check(writeBytecodeToFile(*job.module, stream));
-  return {std::move(bytecode), std::move(functions)};
+  return {job.writeBytecode(), std::move(functions)};
 }

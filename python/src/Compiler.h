@@ -40,6 +40,8 @@ struct Source {
   CodegenOptions codegen;
 
   Compiled compile() const;
+  /// The module before differentiation, with its libraries.
+  std::string writeBytecode() const;
   /// The IR with locations, before or after differentiation.
   std::string printIR(bool differentiated) const;
   std::string printStage(Stage stage) const;

@@ -82,6 +82,7 @@ void defineCompiler(py::module_ &module) {
            py::arg("strong_zero"), py::arg("optimize"), py::arg("check_nans"), py::arg("profile"),
            py::arg("cpu"))
       .def("compile", &Source::compile, WithoutGIL())
+      .def("write_bytecode", [](const Source &self) { return py::bytes(self.writeBytecode()); })
       .def("print_ir", &Source::printIR, WithoutGIL())
       .def("print_stage", &Source::printStage, WithoutGIL())
       .def("infer_result_shapes", &Source::inferResultShapes, WithoutGIL());

@@ -131,7 +131,8 @@ class Module:
     """A function and everything that it reaches."""
 
     entry: str
-    text: str
+    #: Text or bytecode.
+    text: str | bytes
     libraries: list[bytes]
     host_functions: list[HostFunction]
 

@@ -12,7 +12,7 @@ from mlir_ad._ir.sizes import Size, is_dynamic, new_size
 from mlir_ad._ir.types import ArrayType
 
 # A name always has the same symbol, so that traces can be found again by their types.
-_size_named = functools.cache(lambda name: new_size(f"{name}" if name != "?" else "'?'"))
+size_named = functools.cache(new_size)
 
 
 class DynamicAxes:
@@ -33,7 +33,7 @@ class DynamicAxes:
                     if is_dynamic(shape[axis]):
                         raise ValueError(f"dynamic_axes gives axis {axis} of an argument two names")
                     sizes.add(shape[axis])
-                    shape[axis] = _size_named(name)
+                    shape[axis] = size_named(str(name).replace("?", "_"))
             if len(sizes) > 1:
                 raise ValueError(
                     f"the dynamic axes {name!r} must have one size, but have {sorted(sizes)}. For "

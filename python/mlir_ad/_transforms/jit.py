@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import pickle
 import types
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -17,9 +18,11 @@ from mlir_ad._core import options, order, trees
 from mlir_ad._core.array import Array, Tracer, WeakArray, to_operand, type_of
 from mlir_ad._core.dispatch import ambient_trace, innermost_trace
 from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES
-from mlir_ad._core.staging import label_of, stage
+from mlir_ad._core.staging import Closure, label_of, stage
+from mlir_ad._ir.function import link
 from mlir_ad._ir.types import ArrayType
 from mlir_ad._primitives import control
+from mlir_ad._transforms import storage
 from mlir_ad._transforms.derivatives import abstract_type, require_callable
 from mlir_ad._transforms.dynamic_axes import DynamicAxes
 from mlir_ad._transforms.lowered import KernelProfile, Lowered, Traced
@@ -34,6 +37,9 @@ class _Call(NamedTuple):
     keywords: tuple[str, ...]
     #: Triples of position or name, type and value.
     static: tuple[tuple[int | str, type, Hashable], ...]
+
+    def key(self, given: Sequence[ArrayType]) -> Hashable:
+        return self.structure, self.keywords, self.static, tuple(given)
 
     def arguments(self, leaves: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         args, values = trees.unflatten(self.structure, leaves)
@@ -98,7 +104,8 @@ class Jitted(_native.Dispatcher):
         super().__init__(self._positions, self._names, dynamic_axes is None)
         functools.update_wrapper(self, fun, updated=())
         self._fun, self._dynamic_axes, self._profiles = fun, dynamic_axes, profile
-        self._traces: dict[Hashable, Traced] = {}
+        self._traces: dict[Hashable, tuple[Closure, trees.TreeDef]] = {}
+        self._modules: dict[Hashable, Traced] = {}
         self._instances.add(self)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -110,20 +117,23 @@ class Jitted(_native.Dispatcher):
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """Traces the function for these arguments, or for anything with their shapes and dtypes."""
         call = self._take_apart(args, kwargs)
-        traced, _ = self._trace_for_compiling(call, [*map(abstract_type, call.leaves)])
+        traced, _ = self._link(call, [*map(abstract_type, call.leaves)])
+        if traced is None:
+            raise TypeError(f"cannot lower {label_of(self._fun)}, which closes over a traced value")
         return Lowered(traced, options.current(), self)
 
     def profile(self) -> list[KernelProfile]:
         """The time of each kernel so far, slowest first. It needs `jit(..., profile=True)`."""
         if not self._profiles:
             raise ValueError("this function was not made with jit(..., profile=True)")
-        rows = [row for traced in [*self._traces.values()] for row in traced.profile()]
+        rows = [row for traced in [*self._modules.values()] for row in traced.profile()]
         return sorted(rows, key=lambda row: -row.seconds)
 
     def clear_cache(self) -> None:
         """Forgets every trace and its machine code."""
         self._forget()
         self._traces.clear()
+        self._modules.clear()
 
     def _take_apart(self, args: Sequence[Any], kwargs: dict[str, Any]) -> _Call:
         places: dict[Any, Any] = {
@@ -154,13 +164,14 @@ class Jitted(_native.Dispatcher):
                 "not made of arrays must be named in static_argnums or static_argnames."
             ) from None
 
-    def _trace(self, call: _Call, argument_types: Sequence[ArrayType]) -> Traced:
-        key = call.structure, call.keywords, call.static, tuple(argument_types)
-        traced = self._traces.get((key, None))
-        if traced is None and (traced := self._traces.get((key, order.peek()))):
+    def _trace(self, call: _Call, given: Sequence[ArrayType]) -> tuple[Closure, trees.TreeDef]:
+        key = call.key(given)
+        found = self._traces.get((key, None))
+        if found is None and (found := self._traces.get((key, order.peek()))):
             order.consult()
-        if traced and traced.is_usable():
-            return traced
+        # A closure over the values of a transformation ends with it.
+        if found and all(x._trace.is_running for x in found[0].captures if isinstance(x, Tracer)):
+            return found
 
         def flat_function(*leaves: Any) -> Any:
             args, kwargs = call.arguments(leaves)
@@ -168,27 +179,37 @@ class Jitted(_native.Dispatcher):
 
         flat_function.__name__ = label_of(self._fun)
         before = order.consultations
-        traced = Traced(*stage("jit", flat_function, argument_types, embeds=True), self._profiles)
-        self._traces[key, None if order.consultations == before else order.peek()] = traced
-        return traced
+        found = stage("jit", flat_function, given, embeds=True)
+        self._traces[key, None if order.consultations == before else order.peek()] = found
+        return found
 
-    def _trace_for_compiling(self, call: _Call, given: Sequence[ArrayType]) -> tuple[Traced, Any]:
-        """The trace, and a test of whether it serves other arrays of the same ranks."""
-        if self._dynamic_axes is None:
-            return self._trace(call, given), None
-        positional, _ = trees.unflatten(call.structure, range(len(given)))
-        axes = DynamicAxes(self._dynamic_axes, tuple(positional), given)
-        return self._trace(call, axes.types), axes.admits
+    def _link(self, call: _Call, given: Sequence[ArrayType]) -> tuple[Traced | None, Any]:
+        """The module for concrete arguments, unless it closes over a traced value, and a test of
+        whether it serves other arrays of the same ranks.
+        """
+        guard = None
+        if self._dynamic_axes is not None:
+            positional, _ = trees.unflatten(call.structure, range(len(given)))
+            axes = DynamicAxes(self._dynamic_axes, tuple(positional), given)
+            given, guard = axes.types, axes.admits
+        key = call.key(given)
+        if key not in self._modules:
+            (function, captures), structure = self._trace(call, given)
+            if any(isinstance(x, Tracer) for x in captures):
+                return None, None
+            types = function.argument_types, function.result_types
+            self._modules.setdefault(
+                key, Traced(link(function), *types, captures, structure, self._profiles)
+            )
+        return self._modules[key], guard
 
     def _prepare(self, /, *args: Any, **kwargs: Any) -> tuple[Any, ...] | None:
         settings = options.current()
         if settings.disable_jit:
             return None
         call = self._take_apart(args, kwargs)
-        traced, guard = self._trace_for_compiling(call, [*map(type_of, self._operands(call))])
-        if innermost_trace(traced.closure.captures):
-            return None
-        return traced.program(settings), tuple(traced.closure.captures), traced.layout(), guard
+        traced, guard = self._link(call, [*map(type_of, self._operands(call))])
+        return traced and (traced.program(settings), tuple(traced.captures), traced.layout(), guard)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         settings = options.current()
@@ -197,15 +218,43 @@ class Jitted(_native.Dispatcher):
         call = self._take_apart(args, kwargs)
         operands = self._operands(call)
         given = [*map(type_of, operands)]
-        is_traced = innermost_trace(operands) is not None
-        traced = (
-            self._trace(call, given) if is_traced else self._trace_for_compiling(call, given)[0]
+        if not innermost_trace(operands) and (traced := self._link(call, given)[0]):
+            return trees.unflatten(
+                traced.structure, traced.program(settings)(*operands, *traced.captures)
+            )
+        closure, structure = self._trace(call, given)
+        return trees.unflatten(structure, control.call(closure, *operands))
+
+    def __copy__(self) -> Jitted:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Jitted:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        traces = [storage.dump_trace(*item) for item in [*self._modules.items()]]
+        state = {
+            "name": label_of(self._fun),
+            "function": storage.dump_function(self._fun, is_needed=not traces),
+            "options": (self._positions, sorted(self._names), self._dynamic_axes, self._profiles),
+            "traces": traces,
+        }
+        return _unpickle, (storage.VERSION, state)
+
+
+def _unpickle(version: int, state: dict[str, Any]) -> Jitted:
+    if version > storage.VERSION:
+        raise pickle.UnpicklingError(
+            f"this function was pickled in format {version} by a later release of mlir-ad, and "
+            f"release {_native.version} reads formats up to {storage.VERSION}"
         )
-        if is_traced or innermost_trace(traced.closure.captures):
-            results = control.call(traced.closure, *operands)
-        else:
-            results = traced.program(settings)(*operands, *traced.closure.captures)
-        return trees.unflatten(traced.structure, results)
+    jitted = Jitted(storage.StoredFunction(state["name"], state["function"]), *state["options"])
+    jitted._modules.update(storage.load_trace(trace, jitted._profiles) for trace in state["traces"])
+    return jitted
+
+
+# Pickles name this function, so its place must outlast any change to the package's layout.
+_unpickle.__module__ = "mlir_ad"
 
 
 def jit(

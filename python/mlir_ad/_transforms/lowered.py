@@ -1,16 +1,16 @@
 """A traced `jit` function: its machine code, and its IR at each stage on the way there."""
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from mlir_ad import _native
 from mlir_ad._core import trees
-from mlir_ad._core.array import Tracer
 from mlir_ad._core.compilation import compile_module, make_program, source_of
 from mlir_ad._core.options import Options
-from mlir_ad._core.staging import Closure
-from mlir_ad._ir.function import link
+from mlir_ad._ir.function import Module
+from mlir_ad._ir.types import ArrayType
 
 
 class KernelProfile(NamedTuple):
@@ -38,21 +38,24 @@ def _is_plain(structure: trees.TreeDef) -> bool:
     return is_builtin and all(map(_is_plain, structure.children()))
 
 
+@dataclasses.dataclass
 class Traced:
-    def __init__(self, closure: Closure, structure: trees.TreeDef, profiles: bool) -> None:
-        self.closure, self.structure, self._profiles = closure, structure, profiles
-        self._programs: dict[Options, tuple[_native.Program, _native.Compiled]] = {}
+    """A module that is ready to be compiled. The last arguments of its entry are `captures`."""
 
-    def is_usable(self) -> bool:
-        """False once a transformation has ended whose values the function closed over."""
-        return all(x._trace.is_running for x in self.closure.captures if isinstance(x, Tracer))
+    module: Module
+    argument_types: Sequence[ArrayType]
+    result_types: Sequence[ArrayType]
+    captures: Sequence[Any]
+    structure: trees.TreeDef
+    profiles: bool
+    _programs: dict[Options, tuple[_native.Program, _native.Compiled]] = dataclasses.field(
+        default_factory=dict
+    )
 
     def program(self, settings: Options) -> _native.Program:
         if settings not in self._programs:
-            function = self.closure.function
-            module = link(function)
-            compiled = compile_module(module, settings, self._profiles)
-            program = make_program(module, compiled, function.argument_types, function.result_types)
+            compiled = compile_module(self.module, settings, self.profiles)
+            program = make_program(self.module, compiled, self.argument_types, self.result_types)
             self._programs.setdefault(settings, (program, compiled))
         return self._programs[settings][0]
 
@@ -85,7 +88,7 @@ class Lowered:
 
     def __init__(self, traced: Traced, settings: Options, function: Callable[..., Any]) -> None:
         self._traced, self._settings, self._function = traced, settings, function
-        self._source = source_of(link(traced.closure.function), settings)
+        self._source = source_of(traced.module, settings)
 
     def as_text(self, stage: str = "traced") -> str:
         """The program at one of `stages`, with lines of Python as its locations."""
