@@ -16,7 +16,7 @@ jax.config.update("jax_enable_x64", True)
 CASES = NUMPY_CASES + OTHER_CASES
 
 #: Where JAX's derivative is not that of its own value. Finite differences check ours.
-NOT_DIFFERENTIATED = {"a[i]", "a[:, k + 7]"}
+NOT_DIFFERENTIATED = {"a.at[i].get()", "a.at[:, k + 7].get()"}
 
 
 def is_float(x):

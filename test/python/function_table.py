@@ -157,9 +157,9 @@ OTHER_CASES = [
         "0.,lax.add -xp.inf,lax.max",
     ),
     *_lines(f"""
-        i / 2; i * 1.5; f + i; byte + i; xp.mean(i); xp.sin(i); f * s; i // 0; i % 0; i << 40
+        i / 2; i * 1.5; f + i; byte + i; xp.mean(i); xp.sin(i); f * s; xp.floor_divide(i, 0); xp.mod(i, 0); i << 40
         xp.astype(odd, xp.int32); xp.cumsum(i); xp.float32(a); xp.astype(a, xp.bfloat16) * 2
-        xp.sum(xp.astype(a, xp.float16), 0); xp.sort(a, 0, descending=True); a[i]; a[:, k + 7]
+        xp.sum(xp.astype(a, xp.float16), 0); xp.sort(a, 0, descending=True); a.at[i].get(); a.at[:, k + 7].get()
         xp.take(a, i, 1); xp.take_along_axis(a, i, 1); xp.bincount(abs(j), v, length=5)
         a.at[k].set(v); a.at[k + 5].set(v); a.at[7].add(1.0); a.at[::-1, 0].set(v[1:])
         a.at[picks[0]].set(b[:2]); t.at[:, rows[:2], 1:].set(s); a.at[j, 1].add(v); s.at[...].set(2.0)
@@ -171,7 +171,7 @@ OTHER_CASES = [
         special.logsumexp(a, 1, b=pos, keepdims=True); special.logsumexp(a, 0, b=b, return_sign=True)
         sla.solve_triangular(m, v); sla.solve_triangular(ms, ms, 1, True, True); sla.cholesky(spd + spd.T)
         sla.cho_solve(sla.cho_factor(spd + spd.T, lower=True), a.T)
-        lax.div(i, 2); lax.select(mask, a, b); lax.clamp(-0.5, a, 0.5); lax.top_k(a, 2)
+        lax.div(j, 2); lax.select(mask, a, b); lax.clamp(-0.5, a, 0.5); lax.top_k(a, 2)
         lax.convert_element_type(a, xp.float32); lax.dot_general(t, ms, (((2,), (1,)), ((0,), (0,))))
         lax.associative_scan(xp.multiply, w); lax.associative_scan(xp.add, t, True, 2)
         lax.dynamic_slice(a, (k, 3), (2, 2)); lax.dynamic_update_slice(a, b[:2, :2], (-1, k))

@@ -10,7 +10,7 @@ from mlir_ad._core.array import Array, ArrayLike, Tracer, release, to_operand, t
 from mlir_ad._core.dispatch import ambient_trace
 from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES, canonical_dtype, promote, to_inexact
 from mlir_ad._ir.sizes import DynamicSize, count_steps, is_dynamic
-from mlir_ad._ir.types import BOOL, FLOAT64, INT64
+from mlir_ad._ir.types import BOOL, FLOAT32, FLOAT64, INT64
 from mlir_ad._numpy.arguments import as_result, as_shape, as_size, promote_args
 from mlir_ad._numpy.dtypes import astype
 from mlir_ad._numpy.elementwise import floor, power, where
@@ -192,8 +192,8 @@ def identity(n: int, dtype: Any = None) -> Array:
 
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Array:
-    """A matrix with ones on and below diagonal `k`."""
-    return astype(_diagonal_offsets(N, M) <= k, dtype)
+    """A matrix with ones on and below diagonal `k`. As in JAX, by default of float32."""
+    return astype(_diagonal_offsets(N, M) <= k, FLOAT32 if dtype is None else dtype)
 
 
 def _triangle(name: str, m: ArrayLike, k: int, is_lower: bool) -> Array:
