@@ -1,4 +1,4 @@
-#include "AD/IR/ADOps.h"
+#include "AD/Transforms/Passes.h"
 
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -10,7 +10,8 @@ int main(int argc, char **argv) {
   mlir::registerAllDialects(registry);
   mlir::registerAllExtensions(registry);
   mlir::registerAllPasses();
-  registry.insert<mlir::ad::ADDialect>();
+  mlir::ad::registerDifferentiation(registry);
+  mlir::ad::registerDifferentiationPasses();
   return mlir::asMainReturnCode(
       mlir::MlirOptMain(argc, argv, "Automatic differentiation for MLIR\n", registry));
 }

@@ -5,3 +5,6 @@ ad_tablegen(ADOpsIncGen ADOps.td
   ADTypes.cpp.inc "-gen-typedef-defs -typedefs-dialect=ad"
   ADDialect.h.inc "-gen-dialect-decls -dialect=ad"
   ADDialect.cpp.inc "-gen-dialect-defs -dialect=ad")
+ad_tablegen(ADRulesIncGen Rules.td
+  Rules.h.inc -gen-op-interface-decls
+  Rules.cpp.inc -gen-op-interface-defs)

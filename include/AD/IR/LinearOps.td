@@ -103,11 +103,11 @@ def AD_ZeroOp : AD_Op<"zero", [Pure]> {
   let hasVerifier = 1;
 }
 
-def AD_SizedOp : AD_Op<"sized", [Pure, AllTypesMatch<["input", "result"]>]> {
+def AD_SizedOp : AD_Op<"sized", [AllTypesMatch<["input", "result"]>]> {
   let summary = "States the dynamic sizes of a tangent";
   let description = [{
     Returns its input. A transpose needs the sizes of tangents that it never computes, and this op
-    makes them residuals.
+    makes them residuals. It is kept even if its result is unused.
 
     ```mlir
     %n = tensor.dim %x, %c0 : tensor<?x3xf32>

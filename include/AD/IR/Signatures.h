@@ -16,7 +16,10 @@ enum class Mode { Jvp, Vjp, Grad, ValueAndGrad, Linearize, Pushforward, Pullback
 FunctionType getRequestType(Mode mode, FlatSymbolRefAttr name, FunctionType function,
                             ArrayRef<int64_t> wrt, function_ref<InFlightDiagnostic()> emitError);
 
-/// The type of a batch of `size` values of a scalar, vector or ranked tensor type.
+/// Whether the type is a scalar, a fixed-size vector or a ranked tensor.
+bool isBatchable(Type type);
+
+/// The type of a batch of `size` values of such a type.
 RankedTensorType getBatchType(Type type, int64_t size, int64_t axis = 0);
 
 } // namespace mlir::ad

@@ -20,6 +20,9 @@ struct DifferentiateOptions {
   /// Whether the output holds upstream dialects only. If not, it keeps `ad.scale`,
   /// `ad.scatter_add` and `ad.barrier`, for a back end that knows them.
   bool lowerLinearOps = true;
+  /// Whether derived code asserts, with the source location, that the chain rule neither gives a
+  /// NaN nor absorbs an infinity.
+  bool checkNumerics = false;
 };
 
 /// Registers the `ad` dialect, the dialects that derived code uses, and their rules.

@@ -1,1 +1,1 @@
-ad_library(ADIR ADDialect.cpp ADOps.cpp Signatures.cpp DEPENDS ADOpsIncGen)
+ad_library(ADIR ADDialect.cpp ADOps.cpp Rules.cpp Signatures.cpp DEPENDS ADOpsIncGen ADRulesIncGen)

@@ -208,7 +208,7 @@ LogicalResult TransposeOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return verifyRequest(*this, Mode::Transpose, symbols);
 }
 
-static bool isBatchable(Type type) {
+bool ad::isBatchable(Type type) {
   if (auto vector = dyn_cast<VectorType>(type))
     return !vector.isScalable();
   return isa<RankedTensorType, ComplexType>(type) || type.isIntOrIndexOrFloat();

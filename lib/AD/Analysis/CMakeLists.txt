@@ -1,0 +1,1 @@
+ad_library(ADAnalysis Flow.cpp Linearity.cpp LINK ADSupport)

@@ -1,0 +1,115 @@
+#include "AD/Support/Loops.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+std::optional<Carry> ad::findCarry(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  Operation *owner = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
+  if (!isa_and_present<scf::ForOp, scf::WhileOp>(owner))
+    return std::nullopt;
+  Block &body = owner->getRegions().back().front();
+  // A loop that is still being emitted has no terminator yet.
+  if (body.empty() || !isa<scf::YieldOp>(body.back()))
+    return std::nullopt;
+  auto loop = dyn_cast<scf::ForOp>(owner);
+  if (!loop && !isPlainWhile(cast<scf::WhileOp>(owner)))
+    return std::nullopt;
+  int64_t first = loop ? 1 : 0;
+  int64_t position =
+      argument ? argument.getArgNumber() - first : cast<OpResult>(value).getResultNumber();
+  if (position < 0)
+    return std::nullopt;
+  return Carry{loop ? loop.getInitArgs()[position] : owner->getOperand(position),
+               body.getArgument(position + first), body.back().getOperand(position)};
+}
+
+bool ad::isPlainWhile(scf::WhileOp loop) {
+  Block *test = loop.getBeforeBody();
+  return llvm::hasSingleElement(*test) && test->getNumArguments() > 0 &&
+         loop.getConditionOp().getCondition() == test->getArgument(0) &&
+         llvm::equal(loop.getConditionOp().getArgs(), test->getArguments());
+}
+
+scf::WhileOp ad::createPlainWhile(ImplicitLocOpBuilder &builder, ValueRange inits) {
+  return scf::WhileOp::create(
+      builder, inits.getTypes(), inits,
+      [](OpBuilder &b, Location location, ValueRange carries) {
+        scf::ConditionOp::create(b, location, carries.front(), carries);
+      },
+      [](OpBuilder &, Location, ValueRange) {});
+}
+
+scf::ForOp ad::createFor(ImplicitLocOpBuilder &builder, OpFoldResult from, OpFoldResult to,
+                         ValueRange inits) {
+  Value lower = Index(builder, from).getValue(), upper = Index(builder, to).getValue();
+  return scf::ForOp::create(builder, lower, upper, Index(builder, 1).getValue(), inits,
+                            [](OpBuilder &, Location, Value, ValueRange) {});
+}
+
+SmallVector<Value>
+ad::createLoopNest(ImplicitLocOpBuilder &builder, ArrayRef<OpFoldResult> sizes, ValueRange inits,
+                   function_ref<SmallVector<Value>(ValueRange, ValueRange)> body) {
+  SmallVector<scf::ForOp> loops;
+  SmallVector<Value> indices, carries(inits);
+  for (OpFoldResult size : sizes) {
+    loops.push_back(createFor(builder, builder.getIndexAttr(0), size, carries));
+    builder.setInsertionPointToEnd(loops.back().getBody());
+    indices.push_back(loops.back().getInductionVar());
+    carries = llvm::to_vector_of<Value>(loops.back().getRegionIterArgs());
+  }
+  carries = body(indices, carries);
+  for (scf::ForOp loop : llvm::reverse(loops)) {
+    scf::YieldOp::create(builder, carries);
+    builder.setInsertionPointAfter(loop);
+    carries = loop.getResults();
+  }
+  return carries;
+}
+
+scf::ForOp LoopBounds::createLoop(ImplicitLocOpBuilder &builder, ValueRange inits) const {
+  return scf::ForOp::create(
+      builder, lower, upper, step, inits, [](OpBuilder &, Location, Value, ValueRange) {},
+      isUnsigned);
+}
+
+static Index toIndex(ImplicitLocOpBuilder &builder, Value bound, bool isUnsigned) {
+  if (!bound.getType().isIndex())
+    bound = isUnsigned ? builder.createOrFold<arith::IndexCastUIOp>(builder.getIndexType(), bound)
+                       : builder.createOrFold<arith::IndexCastOp>(builder.getIndexType(), bound);
+  return {builder, getAsOpFoldResult(bound)};
+}
+
+Index LoopBounds::getTripCount(ImplicitLocOpBuilder &builder) const {
+  Value end = isUnsigned ? builder.createOrFold<arith::MaxUIOp>(upper, lower)
+                         : builder.createOrFold<arith::MaxSIOp>(upper, lower);
+  return {builder, getAsOpFoldResult(getStepNumber(builder, end))};
+}
+
+Value LoopBounds::getStepNumber(ImplicitLocOpBuilder &builder, Value inductionValue) const {
+  Index position = toIndex(builder, inductionValue, isUnsigned);
+  Index span = position - toIndex(builder, lower, isUnsigned);
+  return span.ceilDiv(toIndex(builder, step, isUnsigned)).getValue();
+}
+
+Value LoopBounds::getInductionValue(ImplicitLocOpBuilder &builder, Value number) const {
+  if (!lower.getType().isIndex())
+    number = arith::IndexCastOp::create(builder, lower.getType(), number);
+  return builder.createOrFold<arith::AddIOp>(builder.createOrFold<arith::MulIOp>(number, step),
+                                             lower);
+}
+
+Operation *ad::extendOp(Operation *op, ValueRange operands, TypeRange results) {
+  OperationState state(op->getLoc(), op->getName(), op->getOperands(), op->getResultTypes(),
+                       op->getAttrs());
+  state.addOperands(operands);
+  state.addTypes(results);
+  for (Region &region : op->getRegions())
+    state.addRegion()->takeBody(region);
+  Operation *extended = OpBuilder(op).create(state);
+  op->replaceAllUsesWith(extended->getResults().take_front(op->getNumResults()));
+  op->erase();
+  return extended;
+}

@@ -1,0 +1,201 @@
+#include "AD/Support/Sizes.h"
+
+#include "AD/IR/ADOps.h"
+#include "AD/Support/Loops.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+Value Index::getValue() const {
+  return getValueOrCreateConstantIndexOp(*builder, builder->getLoc(), value);
+}
+
+std::optional<int64_t> Index::getConstant() const { return getConstantIntValue(value); }
+
+template <typename Op>
+Index Index::apply(OpFoldResult other) const {
+  Value lhs = getValue(), rhs = Index(*builder, other).getValue();
+  return {*builder, getAsOpFoldResult(builder->createOrFold<Op>(lhs, rhs))};
+}
+
+Index Index::operator+(OpFoldResult other) const { return apply<arith::AddIOp>(other); }
+Index Index::operator-(OpFoldResult other) const { return apply<arith::SubIOp>(other); }
+Index Index::operator*(OpFoldResult other) const { return apply<arith::MulIOp>(other); }
+Index Index::min(OpFoldResult other) const { return apply<arith::MinSIOp>(other); }
+Index Index::max(OpFoldResult other) const { return apply<arith::MaxSIOp>(other); }
+
+Index Index::ceilDiv(OpFoldResult other) const {
+  if (isOneInteger(other))
+    return *this;
+  return (*this + (Index(*builder, other) - 1)).apply<arith::DivUIOp>(other);
+}
+
+/// How far a search for a size goes. It keeps long chains linear, and giving up only costs speed.
+static constexpr size_t kSearchLimit = 256;
+
+static SizeSource fromIndex(OpFoldResult size) {
+  if (auto value = dyn_cast<Value>(size))
+    if (auto dim = value.getDefiningOp<tensor::DimOp>())
+      if (auto type = dyn_cast<RankedTensorType>(dim.getSource().getType()))
+        if (auto index = dim.getConstantIndex(); index && *index >= 0 && *index < type.getRank())
+          return {nullptr, dim.getSource(), *index};
+  return {size, nullptr};
+}
+
+static bool keepsSize(const Carry &carry, int64_t dim);
+
+/// Sizes that equal a dynamic one and are defined before it, the most direct first.
+static SmallVector<SizeSource, 2> getEqualSizes(Value tensor, int64_t dim) {
+  SmallVector<SizeSource, 2> equal;
+  auto add = [&](Value other, int64_t otherDim) {
+    if (isa<RankedTensorType>(other.getType()))
+      equal.push_back({nullptr, other, otherDim});
+  };
+  if (std::optional<Carry> carry = findCarry(tensor)) {
+    if (keepsSize(*carry, dim))
+      add(carry->init, dim);
+    return equal;
+  }
+  auto result = dyn_cast<OpResult>(tensor);
+  if (!result)
+    return equal;
+  auto type = cast<RankedTensorType>(tensor.getType());
+  llvm::TypeSwitch<Operation *>(result.getOwner())
+      .Case([&](tensor::EmptyOp op) { equal.push_back(fromIndex(op.getDynamicSize(dim))); })
+      .Case<ZeroOp, SizedOp>([&](auto op) {
+        equal.push_back(fromIndex(op.getSizes()[type.getDynamicDimIndex(dim)]));
+      })
+      .Case([&](tensor::ExpandShapeOp op) {
+        equal.push_back(fromIndex(op.getMixedOutputShape()[dim]));
+      })
+      .Case([&](tensor::ExtractSliceOp op) {
+        // Only static sizes are dropped, so the dynamic ones correspond in order.
+        if (op.getSizes().size() == type.getNumDynamicDims())
+          equal.push_back(fromIndex(op.getSizes()[type.getDynamicDimIndex(dim)]));
+      })
+      .Case<tensor::CastOp, StopGradientOp, BarrierOp>(
+          [&](Operation *op) { add(op->getOperand(0), dim); })
+      .Case([&](linalg::LinalgOp op) {
+        OpOperand *init = op.getDpsInitOperand(result.getResultNumber());
+        add(init->get(), dim);
+        AffineExpr loop = op.getMatchingIndexingMap(init).getResult(dim);
+        if (!isa<AffineDimExpr>(loop))
+          return;
+        for (OpOperand *input : op.getDpsInputOperands())
+          if (auto position = op.getMatchingIndexingMap(input).getResultPosition(loop))
+            add(input->get(), *position);
+      })
+      .Case([&](DestinationStyleOpInterface op) { add(op.getTiedOpOperand(result)->get(), dim); })
+      .Default([&](Operation *op) {
+        // A select on one condition may choose between tensors of different sizes.
+        if (op->hasTrait<OpTrait::Elementwise>() &&
+            llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>))
+          for (Value operand : op->getOperands())
+            add(operand, dim);
+      });
+  return equal;
+}
+
+/// Whether every step yields a tensor of the size that it was given.
+static bool keepsSize(const Carry &carry, int64_t dim) {
+  Region *body = Value(carry.argument).getParentRegion();
+  llvm::SmallSetVector<std::pair<Value, int64_t>, 8> found;
+  found.insert({carry.yielded, dim});
+  for (size_t next = 0; next < found.size() && next < kSearchLimit; ++next) {
+    auto [tensor, tensorDim] = found[next];
+    if (tensor == carry.argument && tensorDim == dim)
+      return true;
+    if (isa<BlockArgument>(tensor) || !body->isAncestor(tensor.getParentRegion()) ||
+        !cast<RankedTensorType>(tensor.getType()).isDynamicDim(tensorDim))
+      continue;
+    for (const SizeSource &source : getEqualSizes(tensor, tensorDim))
+      if (source.tensor)
+        found.insert({source.tensor, source.dim});
+  }
+  return false;
+}
+
+SizeSource ad::traceSize(Value tensor, int64_t dim) {
+  SizeSource source{nullptr, tensor, dim};
+  for (size_t step = 0; source.tensor && step < kSearchLimit; ++step) {
+    auto type = cast<RankedTensorType>(source.tensor.getType());
+    if (!type.isDynamicDim(source.dim))
+      return {Builder(type.getContext()).getIndexAttr(type.getDimSize(source.dim)), nullptr};
+    SmallVector<SizeSource, 2> equal = getEqualSizes(source.tensor, source.dim);
+    if (equal.empty())
+      break;
+    source = equal.front();
+  }
+  return source;
+}
+
+OpFoldResult ad::getSize(OpBuilder &builder, Value tensor, int64_t dim) {
+  SizeSource source = traceSize(tensor, dim);
+  if (source.size)
+    return source.size;
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointAfterValue(source.tensor);
+  return tensor::DimOp::create(builder, tensor.getLoc(), source.tensor, source.dim).getResult();
+}
+
+Sizes ad::getSizes(OpBuilder &builder, Value value) {
+  Sizes sizes;
+  if (auto type = dyn_cast<RankedTensorType>(value.getType()))
+    for (int64_t dim = 0; dim < type.getRank(); ++dim)
+      sizes.push_back(getSize(builder, value, dim));
+  return sizes;
+}
+
+SmallVector<Value> ad::getDynamicSizes(ImplicitLocOpBuilder &builder, Type type,
+                                       ArrayRef<OpFoldResult> sizes) {
+  SmallVector<Value> dynamic;
+  for (auto [dim, size] : llvm::enumerate(sizes))
+    if (cast<ShapedType>(type).isDynamicDim(dim))
+      dynamic.push_back(Index(builder, size).getValue());
+  return dynamic;
+}
+
+RankedTensorType ad::getTensorType(ArrayRef<OpFoldResult> sizes, Type element) {
+  return RankedTensorType::get(decomposeMixedValues(sizes).first, element);
+}
+
+bool ad::hasDynamicSize(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && !tensor.hasStaticShape();
+}
+
+static void hoistOutOfLoops(Operation *op) {
+  while (isa<scf::ForOp, scf::WhileOp>(op->getParentOp())) {
+    Operation *loop = op->getParentOp();
+    if (llvm::any_of(op->getOperands(), [&](Value operand) {
+          return loop->isAncestor(operand.getParentRegion()->getParentOp());
+        }))
+      return;
+    op->moveBefore(loop);
+  }
+}
+
+void ad::resolveSizes(Operation *root) {
+  SmallVector<Operation *> indices;
+  root->walk([&](Operation *op) {
+    if (op->getNumResults() == 1 && op->getResult(0).getType().isIntOrIndex() && !op->getNumRegions())
+      indices.push_back(op);
+  });
+  for (Operation *op : indices) {
+    SizeSource source = fromIndex(op->getResult(0));
+    if (source.tensor) {
+      ImplicitLocOpBuilder builder(op->getLoc(), op);
+      Index size(builder, getSize(builder, source.tensor, source.dim));
+      op->getResult(0).replaceAllUsesWith(size.getValue());
+      op->erase();
+    } else if (isPure(op) && llvm::none_of(op->getOperandTypes(), isDifferentiable) &&
+               !isa<tensor::ExtractOp>(op)) {
+      hoistOutOfLoops(op);
+    }
+  }
+}

@@ -1,0 +1,56 @@
+// Tensors that hold the residuals of many steps.
+
+#ifndef AD_SUPPORT_STACKS_H
+#define AD_SUPPORT_STACKS_H
+
+#include "AD/Support/Sizes.h"
+
+namespace mlir::ad {
+
+/// Reports the first value whose type no tensor can hold.
+LogicalResult verifyStackable(ValueRange residuals);
+
+/// A 1-D tensor that doubles when it is full, and the number of its elements in use.
+struct FlatStack {
+  Value elements, count;
+
+  static FlatStack create(ImplicitLocOpBuilder &builder, Type element);
+
+  /// Appends the elements of a scalar, a vector or a tensor.
+  void push(ImplicitLocOpBuilder &builder, Value value);
+
+  /// The value that was pushed when the count was `offset`.
+  static Value read(ImplicitLocOpBuilder &builder, Value elements, Value offset, Type type,
+                    ValueRange dynamicSizes);
+};
+
+/// The residuals of every step of a loop. One whose shape is the same in all steps has a tensor
+/// with a row for each. Any other has a flat stack, and rows for its offset and its sizes.
+class LoopTape {
+public:
+  /// `saved` are values of the body of `loop`.
+  LoopTape(Operation *loop, ArrayRef<Value> saved);
+
+  bool isRagged() const;
+
+  /// The values that the loop must carry, with room for `capacity` steps.
+  SmallVector<Value> create(ImplicitLocOpBuilder &builder, OpFoldResult capacity) const;
+  /// The same with more room, given that the first `count` rows are in use.
+  SmallVector<Value> grow(ImplicitLocOpBuilder &builder, ValueRange carries, Value count,
+                          OpFoldResult capacity) const;
+  SmallVector<Value> write(ImplicitLocOpBuilder &builder, ValueRange carries, Value step) const;
+  SmallVector<Value> read(ImplicitLocOpBuilder &builder, ValueRange carries, Value step) const;
+
+private:
+  struct Entry {
+    Value value;
+    Type type;
+    Sizes sizes;
+    bool isRagged;
+  };
+  SmallVector<Entry> entries;
+};
+
+} // namespace mlir::ad
+
+#endif // AD_SUPPORT_STACKS_H

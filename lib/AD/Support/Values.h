@@ -1,0 +1,75 @@
+// Zeros, sums and conversions of values of any type that has tangents.
+
+#ifndef AD_SUPPORT_VALUES_H
+#define AD_SUPPORT_VALUES_H
+
+#include "AD/Support/Sizes.h"
+
+namespace mlir::ad {
+
+/// A scalar, or a vector or static tensor of equal elements.
+Value createConstant(ImplicitLocOpBuilder &builder, Type type, double value);
+
+Value createEmpty(ImplicitLocOpBuilder &builder, Type type, ArrayRef<OpFoldResult> sizes);
+Value createFilled(ImplicitLocOpBuilder &builder, Type type, ArrayRef<OpFoldResult> sizes,
+                   Value element);
+
+/// `sizes` is empty unless the type is a tensor.
+Value createZero(ImplicitLocOpBuilder &builder, Type type, ArrayRef<OpFoldResult> sizes = {});
+Value createZeroLike(ImplicitLocOpBuilder &builder, Value value);
+
+/// Either may be null, for zero. A sum of tensors has `lhs` as its destination.
+Value createSum(ImplicitLocOpBuilder &builder, Value lhs, Value rhs);
+
+/// Converts between float types, keeping the shape.
+Value convertElements(ImplicitLocOpBuilder &builder, Value value, Type element);
+
+/// The type that sums of an element type accumulate in: f32 for anything narrower.
+Type getAccumulatorType(Type element);
+
+/// Changes which sizes of a tensor are static, or does nothing if it has the type.
+Value castTo(ImplicitLocOpBuilder &builder, Value value, Type type);
+
+/// The same elements in row-major order, in another shape.
+Value createReshape(ImplicitLocOpBuilder &builder, Value tensor, RankedTensorType type,
+                    ArrayRef<OpFoldResult> sizes);
+
+/// The same for a shape that only splits dimensions, into the given groups.
+Value createExpansion(ImplicitLocOpBuilder &builder, Value tensor, RankedTensorType type,
+                      ArrayRef<SmallVector<int64_t, 2>> groups, ArrayRef<OpFoldResult> sizes);
+
+/// Applies `body` to each element. Operands that are not tensors are passed to it as they are.
+SmallVector<Value> mapElements(ImplicitLocOpBuilder &builder, ValueRange operands,
+                               TypeRange resultTypes,
+                               function_ref<SmallVector<Value>(ValueRange)> body);
+
+/// An `ad.scatter_add`, whose region `getPosition` emits from the position of an update.
+Value createScatterAdd(ImplicitLocOpBuilder &builder, Value updates, Value destination,
+                       function_ref<SmallVector<Value>(ValueRange)> getPosition);
+
+/// Element `row` along the first dimension, as a scalar, vector or tensor of the given type.
+Value readRow(ImplicitLocOpBuilder &builder, Value rows, OpFoldResult row, Type type);
+Value writeRow(ImplicitLocOpBuilder &builder, Value rows, OpFoldResult row, Value value);
+
+/// A tensor of `type`, each of whose `count` rows is the value.
+Value repeat(ImplicitLocOpBuilder &builder, Value value, OpFoldResult count, RankedTensorType type);
+
+/// Makes a dimension the first, and keeps the order of the others.
+Value moveToFront(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim);
+
+/// The sizes of a tensor or a vector, or none for a scalar.
+Sizes getRowSizes(OpBuilder &builder, Value value);
+
+/// Converts a vector to a tensor of its shape, and back. Anything else is returned as it is.
+Value vectorToTensor(ImplicitLocOpBuilder &builder, Value value);
+Value tensorToVector(ImplicitLocOpBuilder &builder, Value tensor, Type type);
+
+/// The scalar that every element of a value is known to equal, or null.
+TypedAttr getSplatConstant(Value value);
+
+/// Whether a value is known to be zero, or is undefined.
+bool isKnownZero(Value value);
+
+} // namespace mlir::ad
+
+#endif // AD_SUPPORT_VALUES_H

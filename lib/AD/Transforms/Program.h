@@ -1,0 +1,91 @@
+// A module while its requests are being resolved.
+
+#ifndef AD_TRANSFORMS_PROGRAM_H
+#define AD_TRANSFORMS_PROGRAM_H
+
+#include "AD/Analysis/Flow.h"
+#include "AD/IR/ADOps.h"
+#include "AD/Transforms/Passes.h"
+
+namespace mlir::ad {
+
+/// How far a request is taken.
+enum class Stage { Jvp, Unzip, Transpose, All };
+
+/// A function that was split in two. `primal` takes the arguments that are not linear, and returns
+/// the results that are not, then new residuals. `linear` takes the residuals, then the rest.
+struct Unzipped {
+  func::FuncOp primal, linear;
+  Positions linearResults;
+  /// Where each residual is, among the arguments of `primal` followed by its results.
+  Positions residuals;
+
+  SmallVector<Value> getResiduals(func::CallOp primalCall) const;
+};
+
+class Program {
+public:
+  Program(ModuleOp module, const DifferentiateOptions &options);
+
+  /// Takes every request that may run as far as `stage`.
+  LogicalResult resolve(Stage stage);
+
+  /// Resolves the requests that a call of the function may reach, so that it can be transformed.
+  LogicalResult prepare(func::FuncOp function);
+  /// Also lowers the markers of linear values, which would be taken for those of a new derivative.
+  LogicalResult prepareAsPrimal(func::FuncOp function);
+
+  /// A private function with an empty entry block, named after `origin`.
+  func::FuncOp createFunction(func::FuncOp origin, StringRef suffix, TypeRange inputs,
+                              TypeRange results);
+  func::FuncOp cloneFunction(func::FuncOp origin, StringRef suffix);
+  func::FuncOp lookup(FlatSymbolRefAttr name) const {
+    return symbols.lookup<func::FuncOp>(name.getAttr());
+  }
+  /// The name of the user's function that one was derived from.
+  StringRef getOriginalName(func::FuncOp function) const;
+  bool isDerived(Operation *function) const { return originalNames.contains(function); }
+
+  /// The ops at the top of the module that are visible outside it, or that nothing ever used.
+  ArrayRef<Operation *> getRoots() const { return roots; }
+  /// Erases the functions that the roots no longer use.
+  void eraseUnusedFunctions();
+  void erase(func::FuncOp function);
+
+  ModuleOp module;
+  SymbolTable symbols;
+  const DifferentiateOptions options;
+
+private:
+  friend class RequestResolver;
+
+  /// The functions that a request turns into.
+  struct Derived {
+    func::FuncOp jvp, transposed, batched;
+    Unzipped unzipped;
+  };
+
+  void adopt(func::FuncOp function, func::FuncOp origin, StringRef suffix);
+  LogicalResult resolveOnce(Operation *user, Stage stage);
+
+  SmallVector<Operation *> roots;
+  DenseMap<Operation *, StringAttr> originalNames;
+  DenseSet<Operation *> resolving, prepared, unmarked;
+  std::map<std::tuple<Operation *, const void *, Positions>, Derived> derived;
+};
+
+/// Takes the requests nested in one op as far as `stage`.
+LogicalResult resolveRequests(Program &program, Operation *root, Stage stage);
+
+/// Replaces each tape by its residuals, in signatures too.
+LogicalResult flattenTapes(ModuleOp module);
+
+/// Lowers the ops that mark linear values, which mean nothing once a derivative is complete.
+void lowerLinearMarkers(Operation *root);
+
+/// Lowers what is left of the dialect once all requests are resolved.
+void lowerDialect(Program &program);
+
+} // namespace mlir::ad
+
+#endif // AD_TRANSFORMS_PROGRAM_H
