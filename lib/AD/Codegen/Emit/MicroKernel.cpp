@@ -1,7 +1,6 @@
 #include "Emit/MicroKernel.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace mlir::ad {
 namespace {
@@ -97,7 +96,7 @@ private:
       for (Value column : columns) {
         Value total = totals[results.size()];
         results.push_back(target.hasFMA
-                              ? Value(code.make<vector::FMAOp>(factor, column, total))
+                              ? Value(code.make<math::FmaOp>(factor, column, total))
                               : code.make<arith::AddFOp>(total, code.make<arith::MulFOp>(factor, column)));
       }
     }
