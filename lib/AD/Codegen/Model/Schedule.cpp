@@ -212,10 +212,11 @@ std::optional<ProductSchedule> chooseProductSchedule(const Nest &nest, const Loo
     return std::nullopt;
   std::optional<ProductSchedule> best;
   const Access *c = &space.writes[0];
+  SmallVector<unsigned> loops = space.loops();
   for (int side : {0, 1}) {
     const Access *a = &space.reads.find((*factors)[side])->second;
     const Access *b = &space.reads.find((*factors)[1 - side])->second;
-    for (unsigned column : space.loops()) {
+    for (unsigned column : loops) {
       if (!c->isContiguousIn(column) || !b->isContiguousIn(column) || a->strides[column] != 0)
         continue;
       auto consider = [&](std::optional<unsigned> row) {
@@ -228,7 +229,7 @@ std::optional<ProductSchedule> chooseProductSchedule(const Nest &nest, const Loo
           best = {a, b, c, column, row, tile, rank};
       };
       consider(std::nullopt);
-      for (unsigned row : llvm::reverse(space.loops()))
+      for (unsigned row : llvm::reverse(loops))
         if (c->strides[row] != 0 && b->strides[row] == 0)
           consider(row);
     }
