@@ -8,7 +8,6 @@ include(cmake/ADLibrary.cmake)
 
 add_subdirectory(include/AD/IR)
 add_subdirectory(include/AD/Transforms)
-add_subdirectory(include/AD/Codegen)
 add_subdirectory(lib/AD/IR)
 add_subdirectory(lib/AD/Support)
 add_subdirectory(lib/AD/Analysis)
