@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir OUTPUT_VARIA
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(pybind11 3 REQUIRED CONFIG)
 
-ad_library(ADPythonCompiler src/Compiler.cpp LINK ADDifferentiation ADRuntime)
+ad_library(ADPythonCompiler src/Compiler.cpp LINK ADTransforms ADRuntime)
 
 Python_add_library(_native MODULE WITH_SOABI
   src/Dispatcher.cpp
