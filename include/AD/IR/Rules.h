@@ -140,6 +140,8 @@ public:
 
   virtual bool isBatched(Value source) const = 0;
   virtual OpFoldResult getBatchSize() const = 0;
+  /// The type that the value has, or will have, in the new function.
+  virtual Type getEmittedType(Value source) const = 0;
   /// The value with a batch dimension, repeated if it had none.
   virtual Value getBatched(Value source) = 0;
   /// Batches all ops but the terminator. The arguments must have been mapped.

@@ -38,6 +38,10 @@ public:
       if (!b.isActive(result))
         continue;
       Output output(op, result.getResultNumber());
+      if (llvm::any_of(loops, isZeroInteger)) {
+        b.setTangent(result, b.getTangent(output.init));
+        continue;
+      }
       FailureOr<Value> tangent = output.combiner == Combiner::Extremum ? emitExtremum(output) : emitSum(output);
       if (failed(tangent))
         return failure();

@@ -6,20 +6,6 @@
 using namespace mlir;
 using namespace mlir::ad;
 
-bool ad::writesEachElementOnce(linalg::LinalgOp op, OpOperand *init) {
-  AffineMap map = op.getMatchingIndexingMap(init);
-  if (map.isPermutation())
-    return true;
-  if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
-    return false;
-  for (auto [result, size] : llvm::zip_equal(map.getResults(), op.getShape(init)))
-    if (isa<AffineConstantExpr>(result) && size != 1)
-      return false;
-  return llvm::all_of(llvm::enumerate(op.getStaticLoopRanges()), [&](auto loop) {
-    return loop.value() == 1 || map.isFunctionOfDim(loop.index());
-  });
-}
-
 /// The values of the body that depend on what an earlier iteration wrote.
 static DenseSet<Value> findRunningValues(linalg::LinalgOp op) {
   DenseSet<Value> running;

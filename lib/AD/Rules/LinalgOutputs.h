@@ -26,9 +26,6 @@ struct Output {
   Combiner combiner;
 };
 
-/// Whether the op writes each element of that destination exactly once.
-bool writesEachElementOnce(linalg::LinalgOp op, OpOperand *init);
-
 /// The operand of an extremum that is not the running value.
 Value getCandidate(const Output &output);
 

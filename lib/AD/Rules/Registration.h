@@ -14,6 +14,7 @@ void attachComplexRules(MLIRContext *context);
 void attachDialectRules(MLIRContext *context);
 void attachElementwiseRules(MLIRContext *context);
 void attachMathRules(MLIRContext *context);
+void attachVectorDecomposeRules(MLIRContext *context);
 void attachVectorRules(MLIRContext *context);
 
 void attachLinalgBatchRules(MLIRContext *context);

@@ -41,8 +41,12 @@ public:
       return materialize(destination);
     if (term.getType() != destination.type.getElementType())
       return addWidened(destination, map);
-    if (map.isProjectedPermutation())
-      return addDirectly(destination, map);
+    return map.isProjectedPermutation() ? addDirectly(destination, map) : addIntoPart(destination, map);
+  }
+
+private:
+  /// Here even a plain loop index may cover only a part of its dimension.
+  Value addIntoPart(const Destination &destination, AffineMap map) {
     SmallVector<Value> unbound(nest.loops.size());
     View view = *View::find(b, map, nest.loops, unbound, destination.sizes);
     if (view.map.isProjectedPermutation())
@@ -59,7 +63,6 @@ public:
     return addTapByTap(destination, map, windows);
   }
 
-private:
   Value materialize(const Destination &destination) {
     return destination.tensor ? destination.tensor
                               : createZero(b, destination.type, destination.sizes);
@@ -77,7 +80,10 @@ private:
   /// The term in another nest, whose loops `substitution` maps to those of this one.
   Value cloneTerm(Nest &other, AffineMap substitution) {
     SmallVector<Value> elements = llvm::map_to_vector(nest.inputs, [&](const Access &input) {
-      return other.read(input.tensor, simplifyAffineMap(input.map.compose(substitution)));
+      if (substitution.isIdentity())
+        return other.read(input.tensor, input.map);
+      return other.read({input.tensor, simplifyAffineMap(input.map.compose(substitution))},
+                        nest.loops, SmallVector<Value>(nest.loops.size()));
     });
     return cloneTerm(elements, applyMap(b, substitution, other.getIndices()));
   }
@@ -130,7 +136,7 @@ private:
     auto substitution = AffineMap::get(indices.size(), 0, indices, b.getContext());
     Nest reversed(b, nest.loops);
     return Accumulation(reversed, cloneTerm(reversed, substitution))
-        .addInto(destination, simplifyAffineMap(map.compose(substitution)));
+        .addIntoPart(destination, simplifyAffineMap(map.compose(substitution)));
   }
 
   static int64_t countUses(AffineMap map, unsigned loop) {
@@ -200,7 +206,7 @@ private:
     Value merged = tensor::CollapseShapeOp::create(b, tiled, groups);
     Nest copy(b, mergedSizes);
     return Accumulation(copy, copy.read(merged, copy.getIdentity()))
-        .addInto(destination, AffineMap::get(groups.size(), 0, placement, b.getContext()));
+        .addIntoPart(destination, AffineMap::get(groups.size(), 0, placement, b.getContext()));
   }
 
   /// Whether the value is an element or a product of two, so that it is 0 in zero padding.

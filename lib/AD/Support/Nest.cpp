@@ -218,6 +218,20 @@ Value Nest::collect(Value element) {
   return yield(element).front();
 }
 
+bool ad::writesEachElementOnce(linalg::LinalgOp op, OpOperand *init) {
+  AffineMap map = op.getMatchingIndexingMap(init);
+  if (map.isPermutation())
+    return true;
+  if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
+    return false;
+  for (auto [result, size] : llvm::zip_equal(map.getResults(), op.getShape(init)))
+    if (isa<AffineConstantExpr>(result) && size != 1)
+      return false;
+  return llvm::all_of(llvm::enumerate(op.getStaticLoopRanges()), [&](auto loop) {
+    return loop.value() == 1 || map.isFunctionOfDim(loop.index());
+  });
+}
+
 Sizes ad::getLoopSizes(linalg::LinalgOp op, function_ref<Sizes(Value)> getOperandSizes) {
   Sizes loops(op.getNumLoops());
   for (OpOperand &operand : llvm::reverse(op->getOpOperands())) {

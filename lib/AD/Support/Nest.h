@@ -102,6 +102,9 @@ private:
   std::unique_ptr<Block> body;
 };
 
+/// Whether the op writes each element of that destination exactly once.
+bool writesEachElementOnce(linalg::LinalgOp op, OpOperand *init);
+
 /// The sizes of the loops of a structured op, given a way to get those of an operand.
 Sizes getLoopSizes(linalg::LinalgOp op, function_ref<Sizes(Value)> getOperandSizes);
 

@@ -110,7 +110,7 @@ static bool keepsSize(const Carry &carry, int64_t dim) {
     auto [tensor, tensorDim] = found[next];
     if (tensor == carry.argument && tensorDim == dim)
       return true;
-    if (isa<BlockArgument>(tensor) || !body->isAncestor(tensor.getParentRegion()) ||
+    if (isa<BlockArgument>(tensor) || !tensor.getParentRegion() || !body->isAncestor(tensor.getParentRegion()) ||
         !cast<RankedTensorType>(tensor.getType()).isDynamicDim(tensorDim))
       continue;
     for (const SizeSource &source : getEqualSizes(tensor, tensorDim))

@@ -1,6 +1,7 @@
 #include "AD/Support/Values.h"
 
 #include "AD/IR/ADOps.h"
+#include "AD/Support/Nest.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -273,10 +274,10 @@ Value ad::writeRow(ImplicitLocOpBuilder &builder, Value rows, OpFoldResult row, 
 static Value getRepeatedValue(Value value) {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     auto op = dyn_cast_if_present<linalg::LinalgOp>(argument.getOwner()->getParentOp());
-    if (!op || argument.getArgNumber() >= op->getNumOperands())
+    if (!op || !op.getBlock()->mightHaveTerminator() || argument.getArgNumber() >= op->getNumOperands())
       return nullptr;
     OpOperand *operand = op.getMatchingOpOperand(argument);
-    bool isRunningValue = op.isDpsInit(operand) && op.getNumReductionLoops() > 0;
+    bool isRunningValue = op.isDpsInit(operand) && !writesEachElementOnce(op, operand);
     return isRunningValue ? nullptr : operand->get();
   }
   Operation *op = value.getDefiningOp();
@@ -286,7 +287,7 @@ static Value getRepeatedValue(Value value) {
     return op->getOperand(0);
   if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
     auto result = cast<OpResult>(value);
-    if (structured.getIndexingMapMatchingResult(result).isPermutation())
+    if (writesEachElementOnce(structured, structured.getDpsInitOperand(result.getResultNumber())))
       return structured.getBlock()->back().getOperand(result.getResultNumber());
   }
   return nullptr;

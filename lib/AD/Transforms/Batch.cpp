@@ -22,6 +22,10 @@ public:
   bool isBatched(Value value) const override { return batched.contains(value); }
   OpFoldResult getBatchSize() const override { return size; }
 
+  Type getEmittedType(Value value) const override {
+    return isBatched(value) ? getBatchType(value.getType(), staticSize) : value.getType();
+  }
+
   Value getBatched(Value value) override {
     if (isBatched(value))
       return lookup(value);
@@ -74,7 +78,7 @@ private:
     place.getBlock()->getOperations().splice(place.getPoint(), scratch.getOperations());
     for (Value value : op->getResults())
       if (isBatched(value))
-        map(value, castTo(*this, lookup(value), getBatchType(value.getType(), staticSize)));
+        map(value, castTo(*this, lookup(value), getEmittedType(value)));
     return success();
   }
 
