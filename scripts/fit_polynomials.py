@@ -41,7 +41,7 @@ FITS: list[tuple[str, str, Function, list[mpf], int | None, int | None]] = [
 def main() -> None:
     print("// Written by scripts/fit_polynomials.py. The highest power comes first.\n")
     print("#ifndef AD_CODEGEN_LOWER_POLYNOMIALS_H\n#define AD_CODEGEN_LOWER_POLYNOMIALS_H\n")
-    print("namespace mlir::ad::polynomials {\n")
+    print("namespace mlir::ad::codegen::polynomials {\n")
     for name, meaning, function, interval, *degrees in FITS:
         print(f"// {meaning}")
         for bits, degree in zip((32, 64), degrees, strict=True):
@@ -49,7 +49,7 @@ def main() -> None:
                 fit = chebyfit(function, interval, degree + 1)
                 digits = ", ".join(f"{float(c):.{9 if bits == 32 else 17}g}" for c in fit)
                 print(f"constexpr double {name}F{bits}[] = {{{digits}}};")
-    print("\n} // namespace mlir::ad::polynomials\n\n#endif // AD_CODEGEN_LOWER_POLYNOMIALS_H")
+    print("\n} // namespace mlir::ad::codegen::polynomials\n\n#endif // AD_CODEGEN_LOWER_POLYNOMIALS_H")
 
 
 if __name__ == "__main__":

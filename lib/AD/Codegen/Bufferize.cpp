@@ -15,7 +15,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// For a scatter that no kernel took.
@@ -27,7 +27,8 @@ void scatterByLoops(ScatterAddOp scatter) {
                               arith::ConstantIndexOp::create(builder, loc, value));
   };
   auto sizesOf = [&](Value tensor) {
-    return getValueOrCreateConstantIndexOp(builder, loc, tensor::getMixedSizes(builder, loc, tensor));
+    return getValueOrCreateConstantIndexOp(builder, loc,
+                                           tensor::getMixedSizes(builder, loc, tensor));
   };
   SmallVector<Value> limits = sizesOf(scatter.getDest());
   scf::LoopNest nest = scf::buildLoopNest(
@@ -46,8 +47,11 @@ void scatterByLoops(ScatterAddOp scatter) {
         Value old = tensor::ExtractOp::create(inside, loc, sums[0], position);
         Value update = tensor::ExtractOp::create(inside, loc, scatter.getUpdates(), counters);
         Type type = getElementTypeOrSelf(old);
-        StringRef add = isa<ComplexType>(type) ? "complex.add" : isa<FloatType>(type) ? "arith.addf" : "arith.addi";
-        Value sum = inside.create(loc, inside.getStringAttr(add), {old, update}, old.getType())->getResult(0);
+        StringRef add = isa<ComplexType>(type) ? "complex.add"
+                        : isa<FloatType>(type) ? "arith.addf"
+                                               : "arith.addi";
+        Value sum = inside.create(loc, inside.getStringAttr(add), {old, update}, old.getType())
+                        ->getResult(0);
         return {tensor::InsertOp::create(inside, loc, sum, sums[0], position)};
       });
   scatter->replaceAllUsesWith(nest.results);
@@ -85,7 +89,8 @@ void makeOperandsDense(DestinationStyleOpInterface op) {
     if (isDense(strided))
       continue;
     OpBuilder builder(op);
-    operand.set(memref::AllocOp::create(builder, op.getLoc(), memref::getMixedSizes(builder, op.getLoc(), strided),
+    operand.set(memref::AllocOp::create(builder, op.getLoc(),
+                                        memref::getMixedSizes(builder, op.getLoc(), strided),
                                         getElementTypeOrSelf(strided)));
     (void)copy(builder, op.getLoc(), strided, operand.get());
     builder.setInsertionPointAfter(op);
@@ -106,8 +111,9 @@ void dropPassedBuffers(ModuleOp module) {
   RewritePatternSet patterns(module.getContext());
   scf::ForOp::getCanonicalizationPatterns(patterns, module.getContext());
   scf::IfOp::getCanonicalizationPatterns(patterns, module.getContext());
-  (void)applyOpPatternsGreedily(ops, std::move(patterns),
-                                GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
+  (void)applyOpPatternsGreedily(
+      ops, std::move(patterns),
+      GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
 }
 
 } // namespace
@@ -152,4 +158,4 @@ LogicalResult bufferize(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

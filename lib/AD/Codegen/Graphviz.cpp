@@ -4,7 +4,7 @@
 
 #include "llvm/Support/GraphWriter.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// Draws kernels, and ops on tensors. An op with regions is a box around its own.
@@ -15,21 +15,24 @@ public:
   void draw(Block &block) {
     for (BlockArgument argument : block.getArguments())
       if (isa<TensorType>(argument.getType()))
-        sources[argument] = addNode("argument " + std::to_string(argument.getArgNumber()), "ellipse");
+        sources[argument] =
+            addNode("argument " + std::to_string(argument.getArgNumber()), "ellipse");
     for (Operation &op : block)
       draw(&op);
   }
 
 private:
   int addNode(const std::string &label, StringRef shape) {
-    stream << "  n" << nodes << " [shape=" << shape << ", label=\"" << llvm::DOT::EscapeString(label) << "\"];\n";
+    stream << "  n" << nodes << " [shape=" << shape << ", label=\""
+           << llvm::DOT::EscapeString(label) << "\"];\n";
     return nodes++;
   }
 
   static std::string describeKernel(Operation *launch) {
     llvm::SetVector<StringRef> names;
     launch->walk([&](Operation *op) {
-      if (op->getNumOperands() > 0 && op->hasTrait<OpTrait::Elementwise>() && isa<FloatType>(op->getResult(0).getType()))
+      if (op->getNumOperands() > 0 && op->hasTrait<OpTrait::Elementwise>() &&
+          isa<FloatType>(op->getResult(0).getType()))
         names.insert(op->getName().stripDialect());
     });
     return "kernel " + describeLocation(launch->getLoc()) + "\n" + llvm::join(names, " ");
@@ -42,7 +45,8 @@ private:
       return;
     if (isBox)
       stream << "  subgraph cluster" << nodes << " {\n";
-    int node = addNode(isKernel ? describeKernel(op) : op->getName().getStringRef().str(), isKernel ? "box" : "plain");
+    int node = addNode(isKernel ? describeKernel(op) : op->getName().getStringRef().str(),
+                       isKernel ? "box" : "plain");
     if (isBox) {
       for (Region &region : op->getRegions())
         llvm::for_each(region, [&](Block &block) { draw(block); });
@@ -69,4 +73,4 @@ std::string drawKernels(ModuleOp module) {
   return text + "}\n";
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -31,7 +31,7 @@
 #include "mlir/Dialect/Vector/Transforms/BufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/Vector/Transforms/SubsetOpInterfaceImpl.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 class LowerToLLVMPass : public PassWrapper<LowerToLLVMPass, OperationPass<ModuleOp>> {
@@ -49,7 +49,9 @@ public:
   LowerToLLVMPass(const LowerToLLVMPass &other) : PassWrapper(other) {}
 
   StringRef getArgument() const override { return "ad-lower-to-llvm"; }
-  StringRef getDescription() const override { return "Fuse, vectorize, thread and lower to the LLVM dialect"; }
+  StringRef getDescription() const override {
+    return "Fuse, vectorize, thread and lower to the LLVM dialect";
+  }
   void getDependentDialects(DialectRegistry &registry) const override { registerCodegen(registry); }
 
   void runOnOperation() override {
@@ -70,18 +72,20 @@ private:
   Option<bool> optimize{*this, "optimize", llvm::cl::desc("If false, emit plain serial loops")};
   Option<bool> profile{*this, "profile", llvm::cl::desc("Report each kernel to the context")};
   Option<bool> checkNaN{*this, "check-nan", llvm::cl::desc("Fail a call at its first NaN")};
-  Option<Step> until{*this, "until", llvm::cl::desc("Stop early, to read the IR"),
-                     llvm::cl::init(Step::LowerToLLVM),
-                     llvm::cl::values(clEnumValN(Step::Simplify, "simplified", "inlined and folded"),
-                                      clEnumValN(Step::FormKernels, "kernels", "fused, on tensors"),
-                                      clEnumValN(Step::Bufferize, "buffers", "fused, on memrefs"),
-                                      clEnumValN(Step::EmitCode, "vectorized", "as vector loops"),
-                                      clEnumValN(Step::LowerToLLVM, "llvm", "in the LLVM dialect"))};
+  Option<Step> until{
+      *this, "until", llvm::cl::desc("Stop early, to read the IR"),
+      llvm::cl::init(Step::LowerToLLVM),
+      llvm::cl::values(clEnumValN(Step::Simplify, "simplified", "inlined and folded"),
+                       clEnumValN(Step::FormKernels, "kernels", "fused, on tensors"),
+                       clEnumValN(Step::Bufferize, "buffers", "fused, on memrefs"),
+                       clEnumValN(Step::EmitCode, "vectorized", "as vector loops"),
+                       clEnumValN(Step::LowerToLLVM, "llvm", "in the LLVM dialect"))};
 };
 
 } // namespace
 
-LogicalResult runSteps(ModuleOp module, const Target &target, const CodegenOptions &options, Step last) {
+LogicalResult runSteps(ModuleOp module, const Target &target, const CodegenOptions &options,
+                       Step last) {
   if (failed(simplify(module)))
     return failure();
   // A kernel computes lanes and branches that the program does not, and they may be NaN.
@@ -92,12 +96,26 @@ LogicalResult runSteps(ModuleOp module, const Target &target, const CodegenOptio
                  (last >= Step::LowerToLLVM && failed(lowerToLLVM(module, options.checkNaN))));
 }
 
+void loadCodegenDialects(MLIRContext &context) {
+  DialectRegistry registry;
+  registerCodegen(registry);
+  if (!context.getLoadedDialect<kernel::KernelDialect>())
+    context.appendDialectRegistry(registry);
+  for (StringRef name : registry.getDialectNames())
+    context.getOrLoadDialect(name);
+}
+
+} // namespace mlir::ad::codegen
+
+namespace mlir::ad {
+
 void registerCodegen(DialectRegistry &registry) {
-  registry.insert<ADDialect, kernel::KernelDialect, affine::AffineDialect, arith::ArithDialect,
-                  bufferization::BufferizationDialect, cf::ControlFlowDialect, complex::ComplexDialect,
-                  func::FuncDialect, index::IndexDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
-                  math::MathDialect, memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect,
-                  ub::UBDialect, vector::VectorDialect>();
+  registry
+      .insert<ADDialect, kernel::KernelDialect, affine::AffineDialect, arith::ArithDialect,
+              bufferization::BufferizationDialect, cf::ControlFlowDialect, complex::ComplexDialect,
+              func::FuncDialect, index::IndexDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
+              math::MathDialect, memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect,
+              ub::UBDialect, vector::VectorDialect>();
   arith::registerBufferizableOpInterfaceExternalModels(registry);
   arith::registerBufferViewFlowOpInterfaceExternalModels(registry);
   bufferization::func_ext::registerBufferizableOpInterfaceExternalModels(registry);
@@ -112,19 +130,10 @@ void registerCodegen(DialectRegistry &registry) {
   vector::registerSubsetOpInterfaceExternalModels(registry);
 }
 
-void loadCodegenDialects(MLIRContext &context) {
-  DialectRegistry registry;
-  registerCodegen(registry);
-  if (!context.getLoadedDialect<kernel::KernelDialect>())
-    context.appendDialectRegistry(registry);
-  for (StringRef name : registry.getDialectNames())
-    context.getOrLoadDialect(name);
-}
-
-void registerCodegenPasses() { PassRegistration<LowerToLLVMPass>(); }
+void registerCodegenPasses() { PassRegistration<codegen::LowerToLLVMPass>(); }
 
 std::unique_ptr<Pass> createLowerToLLVMPass(const CodegenOptions &options) {
-  return std::make_unique<LowerToLLVMPass>(options);
+  return std::make_unique<codegen::LowerToLLVMPass>(options);
 }
 
 } // namespace mlir::ad

@@ -11,7 +11,7 @@
 #include "mlir/Transforms/Passes.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 bool isSupported(Type type) {
@@ -24,12 +24,14 @@ bool isSupported(Type type) {
     return isSupported(complex.getElementType());
   if (isa<FloatType>(type))
     return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
-  return !isa<IntegerType>(type) || (type.isSignlessInteger() && type.getIntOrFloatBitWidth() <= 64);
+  return !isa<IntegerType>(type) ||
+         (type.isSignlessInteger() && type.getIntOrFloatBitWidth() <= 64);
 }
 
 LogicalResult checkSupport(ModuleOp module) {
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
-    if (isa_and_present<ADDialect>(op->getDialect()) && !isa<ScaleOp, ScatterAddOp, BarrierOp, YieldOp>(op))
+    if (isa_and_present<ADDialect>(op->getDialect()) &&
+        !isa<ScaleOp, ScatterAddOp, BarrierOp, YieldOp>(op))
       return op->emitOpError("is not resolved; run --ad-differentiate first, or use --ad-pipeline");
     if (isa_and_present<kernel::KernelDialect>(op->getDialect()))
       return op->emitOpError("is internal to the back end, and cannot be its input");
@@ -72,7 +74,8 @@ LogicalResult decompose(ModuleOp module) {
       if (done = parts; succeeded(done))
         rewriter.replaceOp(op, *parts);
     } else if (isa<linalg::PackOp, linalg::UnPackOp, tensor::GatherOp, tensor::ScatterOp>(op)) {
-      return op->emitOpError("must be decomposed; run --ad-differentiate first, or use --ad-pipeline");
+      return op->emitOpError(
+          "must be decomposed; run --ad-differentiate first, or use --ad-pipeline");
     }
     if (failed(done))
       return op->emitOpError("cannot be compiled in this form");
@@ -88,19 +91,22 @@ LogicalResult convertHostCall(func::CallOp call, IntegerAttr id) {
   OpBuilder builder(call);
   Location loc = call.getLoc();
   auto asTensor = [](Type type) {
-    return isa<RankedTensorType>(type) ? cast<RankedTensorType>(type) : RankedTensorType::get({}, type);
+    return isa<RankedTensorType>(type) ? cast<RankedTensorType>(type)
+                                       : RankedTensorType::get({}, type);
   };
   SmallVector<Value> inputs, outputs;
   for (Value operand : call.getOperands())
-    inputs.push_back(isa<TensorType>(operand.getType())
-                         ? operand
-                         : tensor::FromElementsOp::create(builder, loc, asTensor(operand.getType()), operand));
+    inputs.push_back(
+        isa<TensorType>(operand.getType())
+            ? operand
+            : tensor::FromElementsOp::create(builder, loc, asTensor(operand.getType()), operand));
   for (Type type : call.getResultTypes()) {
     if (!asTensor(type).hasStaticShape())
       return call.emitError("the results of a call to the host need static shapes");
     outputs.push_back(tensor::EmptyOp::create(builder, loc, asTensor(type), ValueRange()));
   }
-  auto hostCall = kernel::HostCallOp::create(builder, loc, ValueRange(outputs).getTypes(), inputs, outputs, id);
+  auto hostCall =
+      kernel::HostCallOp::create(builder, loc, ValueRange(outputs).getTypes(), inputs, outputs, id);
   for (auto [old, result] : llvm::zip(call.getResults(), hostCall.getResults()))
     old.replaceAllUsesWith(old.getType() == result.getType()
                                ? Value(result)
@@ -114,7 +120,8 @@ LogicalResult resolveDeclarations(ModuleOp module) {
   SymbolTable table(module);
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     if (isa<func::CallIndirectOp>(op))
-      return op->emitError("cannot compile an indirect call; use scf.index_switch over direct ones");
+      return op->emitError(
+          "cannot compile an indirect call; use scf.index_switch over direct ones");
     auto call = dyn_cast<func::CallOp>(op);
     auto callee = call ? table.lookup<func::FuncOp>(call.getCallee()) : nullptr;
     if (!callee || !callee.isDeclaration())
@@ -124,7 +131,8 @@ LogicalResult resolveDeclarations(ModuleOp module) {
     auto isScalar = [](Type type) { return type.isIntOrIndexOrFloat(); };
     if (call.getNumResults() > 1 || !llvm::all_of(call.getOperandTypes(), isScalar) ||
         !llvm::all_of(call.getResultTypes(), isScalar))
-      return call.emitError("cannot call '@") << call.getCallee()
+      return call.emitError("cannot call '@")
+             << call.getCallee()
              << "': a function without a body must take scalars, and return at most one";
     return WalkResult::advance();
   });
@@ -154,7 +162,8 @@ LogicalResult simplify(ModuleOp module) {
   if (calls)
     inlining.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   inlining.addPass(createSymbolDCEPass());
-  folding.addPass(createCanonicalizerPass(GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(2)));
+  folding.addPass(
+      createCanonicalizerPass(GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(2)));
   folding.addPass(createCSEPass());
   if (failed(inlining.run(module)) || failed(decompose(module)) || failed(folding.run(module)))
     return failure();
@@ -162,4 +171,4 @@ LogicalResult simplify(ModuleOp module) {
   return resolveDeclarations(module);
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -7,7 +7,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// Inlines, folds, and reduces the tensor ops to the few kinds that fusion knows.
 LogicalResult simplify(ModuleOp module);
@@ -33,8 +33,9 @@ void loadCodegenDialects(MLIRContext &context);
 
 enum class Step { Simplify, FormKernels, Bufferize, EmitCode, LowerToLLVM };
 /// Runs the steps up to and including `last`.
-LogicalResult runSteps(ModuleOp module, const Target &target, const CodegenOptions &options, Step last);
+LogicalResult runSteps(ModuleOp module, const Target &target, const CodegenOptions &options,
+                       Step last);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_STEPS_H

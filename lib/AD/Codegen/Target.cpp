@@ -15,7 +15,7 @@
 AD_FOR_EACH_PART(X86, AD_DECLARE)
 AD_FOR_EACH_PART(AArch64, AD_DECLARE)
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 const llvm::Target *lookUp(const llvm::Triple &triple) {
@@ -88,4 +88,4 @@ std::unique_ptr<llvm::TargetMachine> Target::createMachine() const {
       parsed, cpu, features, options, llvm::Reloc::PIC_, llvm::CodeModel::Small));
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -10,7 +10,7 @@
 
 #include <memory>
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 struct Target {
   std::string triple, cpu, features;
@@ -40,6 +40,6 @@ constexpr double l3CyclesPerByte = 1.0 / 14;
 /// A task must save this many cycles. Starting a parallel region takes about a fifth as many.
 constexpr double cyclesPerTask = 12000;
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_TARGET_H

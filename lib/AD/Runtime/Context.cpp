@@ -91,7 +91,8 @@ private:
   }
 
   bool isKept(AdBuffer *buffer) const {
-    return buffer == &workspace || uintptr_t(buffer) - uintptr_t(scratch) < threads * sizeof(AdBuffer);
+    return buffer == &workspace ||
+           uintptr_t(buffer) - uintptr_t(scratch) < threads * sizeof(AdBuffer);
   }
 
   void onRelease(AdBuffer *buffer) {
@@ -175,10 +176,11 @@ thread_local SmallVector<std::unique_ptr<Context>> idleContexts;
 
 } // namespace
 
-std::optional<CallError> callInContext(AdFunction function, const AdArray *arguments, AdArray *results,
-                                       CallHost &host, Profile &profile) {
+std::optional<CallError> callInContext(AdFunction function, const AdArray *arguments,
+                                       AdArray *results, CallHost &host, Profile &profile) {
   auto &idle = idleContexts;
-  std::unique_ptr<Context> context = idle.empty() ? std::make_unique<Context>() : idle.pop_back_val();
+  std::unique_ptr<Context> context =
+      idle.empty() ? std::make_unique<Context>() : idle.pop_back_val();
   std::optional<CallError> error = context->call(function, arguments, results, host, profile);
   idle.push_back(std::move(context));
   return error;

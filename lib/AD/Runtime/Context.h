@@ -18,8 +18,8 @@ struct Profile {
 };
 
 /// Calls `function` with a context that this thread keeps, so that its memory is reused.
-std::optional<CallError> callInContext(AdFunction function, const AdArray *arguments, AdArray *results,
-                                       CallHost &host, Profile &profile);
+std::optional<CallError> callInContext(AdFunction function, const AdArray *arguments,
+                                       AdArray *results, CallHost &host, Profile &profile);
 /// Gives back the memory of this thread's idle contexts.
 void dropIdleContexts();
 

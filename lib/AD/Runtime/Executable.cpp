@@ -11,6 +11,8 @@
 namespace mlir::ad {
 namespace {
 
+using codegen::drawKernels, codegen::loadCodegenDialects, codegen::Step;
+
 /// One name for every entry point, so that none can hide a function of the C library.
 constexpr StringLiteral entryName = "mlir_ad_entry";
 
@@ -55,7 +57,8 @@ std::unique_ptr<Executable> Executable::compile(OwningOpRef<ModuleOp> module, St
     return nullptr;
   Location loc = module->getLoc();
   if (!target->runsOnHost()) {
-    emitError(loc, "this processor cannot run code for '") << target->cpu << "' on " << target->triple;
+    emitError(loc, "this processor cannot run code for '")
+        << target->cpu << "' on " << target->triple;
     return nullptr;
   }
   auto loaded = std::make_unique<Loaded>();
@@ -66,7 +69,8 @@ std::unique_ptr<Executable> Executable::compile(OwningOpRef<ModuleOp> module, St
       return nullptr;
     for (auto callee : module->getOps<func::FuncOp>()) {
       if (callee.isDeclaration() && !loaded->code.canCall(callee.getName())) {
-        callee.emitError("'@") << callee.getName() << "' has no body, and no loaded library defines it";
+        callee.emitError("'@") << callee.getName()
+                               << "' has no body, and no loaded library defines it";
         return nullptr;
       }
     }
@@ -84,7 +88,8 @@ std::unique_ptr<Executable> Executable::compile(OwningOpRef<ModuleOp> module, St
   return std::unique_ptr<Executable>(new Executable(std::move(loaded)));
 }
 
-std::optional<CallError> Executable::call(const AdArray *arguments, AdArray *results, CallHost &host) const {
+std::optional<CallError> Executable::call(const AdArray *arguments, AdArray *results,
+                                          CallHost &host) const {
   return callInContext(loaded->function, arguments, results, host, loaded->profile);
 }
 
@@ -114,7 +119,9 @@ FailureOr<std::string> printStage(OwningOpRef<ModuleOp> module, StringRef functi
   FailureOr<LLVMCode> code = LLVMCode::translate(*module);
   if (failed(code))
     return failure();
-  return code->finish(*target, stage == Stage::Assembly ? std::optional(llvm::CodeGenFileType::AssemblyFile) : std::nullopt);
+  return code->finish(*target, stage == Stage::Assembly
+                                   ? std::optional(llvm::CodeGenFileType::AssemblyFile)
+                                   : std::nullopt);
 }
 
 } // namespace mlir::ad

@@ -10,8 +10,9 @@
 namespace mlir::ad {
 
 /// The code is already tiled and vectorized. A full pipeline takes ten times as long, for nothing.
-constexpr StringLiteral passes = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
-                                 "loop-mssa(loop-rotate,licm),early-cse)";
+constexpr StringLiteral passes =
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(loop-rotate,licm),early-cse)";
 
 FailureOr<LLVMCode> LLVMCode::translate(ModuleOp module) {
   if (!isa<LLVMTranslationDialectInterface>(module->getDialect())) {
@@ -20,7 +21,8 @@ FailureOr<LLVMCode> LLVMCode::translate(ModuleOp module) {
   }
   LLVMCode code{std::make_unique<llvm::LLVMContext>(), nullptr};
   code.context->setDiscardValueNames(true);
-  code.module = translateModuleToLLVMIR(module, *code.context, "mlir-ad", /*disableVerification=*/true);
+  code.module =
+      translateModuleToLLVMIR(module, *code.context, "mlir-ad", /*disableVerification=*/true);
   if (!code.module)
     return failure();
   return code;

@@ -13,11 +13,13 @@ namespace orc = llvm::orc;
 /// Never destroyed: functions may be dropped while the process exits.
 orc::LLJIT &jit() {
   static orc::LLJIT *shared = [] {
-    auto made = llvm::cantFail(orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create());
+    auto made =
+        llvm::cantFail(orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create());
     made->getExecutionSession().setErrorReporter(llvm::consumeError);
     // A host that loads us privately does not expose what we link with.
     for (const char *name : {"libm.so.6", "libgcc_s.so.1"})
-      made->getProcessSymbolsJITDylib()->addGenerator(llvm::cantFail(orc::DynamicLibrarySearchGenerator::Load(name, 0)));
+      made->getProcessSymbolsJITDylib()->addGenerator(
+          llvm::cantFail(orc::DynamicLibrarySearchGenerator::Load(name, 0)));
     return made.release();
   }();
   return *shared;
@@ -30,11 +32,14 @@ LoadedCode::LoadedCode() {
   library = &llvm::cantFail(jit().createJITDylib("function" + std::to_string(count++)));
 }
 
-LoadedCode::~LoadedCode() { llvm::consumeError(jit().getExecutionSession().removeJITDylib(*library)); }
+LoadedCode::~LoadedCode() {
+  llvm::consumeError(jit().getExecutionSession().removeJITDylib(*library));
+}
 
 llvm::Expected<void *> LoadedCode::link(const Objects &objects, StringRef symbol) {
   for (const std::string &object : objects)
-    if (llvm::Error error = jit().addObjectFile(*library, llvm::MemoryBuffer::getMemBufferCopy(object)))
+    if (llvm::Error error =
+            jit().addObjectFile(*library, llvm::MemoryBuffer::getMemBufferCopy(object)))
       return error;
   llvm::Expected<orc::ExecutorAddr> address = jit().lookup(*library, symbol);
   if (!address)
@@ -43,7 +48,8 @@ llvm::Expected<void *> LoadedCode::link(const Objects &objects, StringRef symbol
 }
 
 bool LoadedCode::canCall(StringRef symbol) {
-  return llvm::expectedToOptional(jit().lookup(*jit().getProcessSymbolsJITDylib(), symbol)).has_value();
+  return llvm::expectedToOptional(jit().lookup(*jit().getProcessSymbolsJITDylib(), symbol))
+      .has_value();
 }
 
 } // namespace mlir::ad

@@ -59,7 +59,8 @@ std::string findFolder() {
     folder = chosen;
   else if (llvm::sys::path::cache_directory(folder))
     llvm::sys::path::append(folder, "mlir-ad");
-  bool isUsable = !folder.empty() && !fs::create_directories(folder, true, fs::owner_all) && isOnlyOurs(folder);
+  bool isUsable =
+      !folder.empty() && !fs::create_directories(folder, true, fs::owner_all) && isOnlyOurs(folder);
   return isUsable ? std::string(folder) : "";
 }
 
@@ -67,7 +68,8 @@ std::string findFolder() {
 std::string buildIdentity() {
   Dl_info library;
   fs::file_status status;
-  if (!dladdr(reinterpret_cast<void *>(&buildIdentity), &library) || fs::status(library.dli_fname, status))
+  if (!dladdr(reinterpret_cast<void *>(&buildIdentity), &library) ||
+      fs::status(library.dli_fname, status))
     (void)fs::status("/proc/self/exe", status);
   return (Twine(AD_VERSION " " LLVM_VERSION_STRING " ") + Twine(status.getSize()) + " " +
           Twine(status.getLastModificationTime().time_since_epoch().count()))

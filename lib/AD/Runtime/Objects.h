@@ -9,6 +9,7 @@
 
 namespace mlir::ad {
 
+using codegen::Target;
 using Objects = std::vector<std::string>;
 
 /// A module of LLVM IR, in a context of its own.

@@ -20,13 +20,14 @@ SmallVector<OwningOpRef<ModuleOp>> split(ModuleOp module, int64_t mostParts) {
     int64_t ops = 0;
     function.walk([&](Operation *op) { ops += isa<math::MathDialect>(op->getDialect()) ? 20 : 1; });
     total += ops;
-    if (isGenerated(function))
+    if (codegen::isGenerated(function))
       movable.push_back({ops, function});
     else
       fixed += ops;
   }
   llvm::stable_sort(movable, [](auto &a, auto &b) { return a.first > b.first; });
-  SmallVector<int64_t> loads(std::clamp<int64_t>(total / opsPerPart, 1, std::min<int64_t>(mostParts, movable.size() + 1)));
+  SmallVector<int64_t> loads(
+      std::clamp<int64_t>(total / opsPerPart, 1, std::min<int64_t>(mostParts, movable.size() + 1)));
   loads[0] = fixed;
   SmallVector<OwningOpRef<ModuleOp>> parts;
   for (size_t part = 0; part < loads.size(); ++part)
@@ -39,7 +40,8 @@ SmallVector<OwningOpRef<ModuleOp>> split(ModuleOp module, int64_t mostParts) {
     Block *body = parts[lightest - loads.begin()]->getBody();
     function->moveBefore(body, body->end());
   }
-  parts[0]->getBody()->getOperations().splice(parts[0]->getBody()->begin(), module.getBody()->getOperations());
+  parts[0]->getBody()->getOperations().splice(parts[0]->getBody()->begin(),
+                                              module.getBody()->getOperations());
   for (OwningOpRef<ModuleOp> &part : parts) {
     SymbolTable own(*part);
     auto uses = SymbolTable::getSymbolUses(&part->getBodyRegion());
@@ -58,19 +60,22 @@ SmallVector<OwningOpRef<ModuleOp>> split(ModuleOp module, int64_t mostParts) {
 } // namespace
 
 FailureOr<Objects> compileInParts(ModuleOp module, const Target &target, bool checksNaN) {
-  SmallVector<OwningOpRef<ModuleOp>> parts = split(module, target.threads == 1 ? 1 : 2 * target.threads);
+  SmallVector<OwningOpRef<ModuleOp>> parts =
+      split(module, target.threads == 1 ? 1 : 2 * target.threads);
   std::vector<LLVMCode> codes(parts.size());
   Objects objects(parts.size());
   // MLIR's share stays on this thread, since the caller's context may not allow others.
   llvm::StdThreadPool workers(llvm::hardware_concurrency(target.threads));
   for (size_t part = 0; part < parts.size(); ++part) {
-    if (failed(lowerToLLVM(*parts[part], checksNaN)))
+    if (failed(codegen::lowerToLLVM(*parts[part], checksNaN)))
       return failure();
     FailureOr<LLVMCode> code = LLVMCode::translate(*parts[part]);
     if (failed(code))
       return failure();
     codes[part] = std::move(*code);
-    auto finish = [&, part] { objects[part] = codes[part].finish(target, llvm::CodeGenFileType::ObjectFile); };
+    auto finish = [&, part] {
+      objects[part] = codes[part].finish(target, llvm::CodeGenFileType::ObjectFile);
+    };
     if (part + 1 < parts.size())
       workers.async(finish);
     else

@@ -62,7 +62,8 @@ private:
 } // namespace
 
 int64_t pooledCapacity(int64_t bytes) {
-  return llvm::alignTo(std::max<int64_t>(bytes, 1), std::max<int64_t>(64, llvm::bit_floor(uint64_t(bytes)) / 4));
+  return llvm::alignTo(std::max<int64_t>(bytes, 1),
+                       std::max<int64_t>(64, llvm::bit_floor(uint64_t(bytes)) / 4));
 }
 
 void *allocatePooled(int64_t bytes) {

@@ -76,7 +76,8 @@ int cgroupLimit() {
 std::atomic<int> &threadCount() {
   static std::atomic<int> count = [] {
     const char *chosen = std::getenv("OMP_NUM_THREADS");
-    if (int number = 0; chosen && !StringRef(chosen).split(',').first.getAsInteger(10, number) && number > 0)
+    if (int number = 0;
+        chosen && !StringRef(chosen).split(',').first.getAsInteger(10, number) && number > 0)
       return std::min(number, maxThreads);
     return std::min<int>(llvm::hardware_concurrency().compute_thread_count(), cgroupLimit());
   }();
@@ -95,14 +96,18 @@ void runInParallel(int threads, int64_t tasks, llvm::function_ref<void(int64_t)>
     return llvm::for_each(llvm::seq(tasks), task), void();
   [[maybe_unused]] thread_local bool isSetUp = (runtime.setSpinTime(spinMilliseconds), true);
   auto share = [&](int32_t member) {
-    for (int64_t index = member, team = runtime.teamSize(&runtime.place); index < tasks; index += team)
+    for (int64_t index = member, team = runtime.teamSize(&runtime.place); index < tasks;
+         index += team)
       task(index);
   };
   // The team keeps its size, since resizing it costs more than idle members do.
   runtime.askForThreads(&runtime.place, runtime.threadNumber(&runtime.place), threads);
   runtime.fork(
       &runtime.place, 1,
-      [](int32_t *, int32_t *member, void *work) { (*static_cast<decltype(share) *>(work))(*member); }, &share);
+      [](int32_t *, int32_t *member, void *work) {
+        (*static_cast<decltype(share) *>(work))(*member);
+      },
+      &share);
 }
 
 } // namespace mlir::ad

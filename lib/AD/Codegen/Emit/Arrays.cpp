@@ -4,11 +4,11 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 Value wholeBufferOf(Value array) {
-  while (isa_and_present<memref::CastOp, memref::CollapseShapeOp, memref::ExpandShapeOp, memref::ReshapeOp>(
-      array.getDefiningOp())) {
+  while (isa_and_present<memref::CastOp, memref::CollapseShapeOp, memref::ExpandShapeOp,
+                         memref::ReshapeOp>(array.getDefiningOp())) {
     Value source = array.getDefiningOp()->getOperand(0);
     if (!cast<MemRefType>(source.getType()).getLayout().isIdentity())
       break;
@@ -18,7 +18,8 @@ Value wholeBufferOf(Value array) {
 }
 
 Value Arrays::cast(Value value, Type type) {
-  return value.getType() == type ? value : code.make<UnrealizedConversionCastOp>(type, value).getResult(0);
+  return value.getType() == type ? value
+                                 : code.make<UnrealizedConversionCastOp>(type, value).getResult(0);
 }
 
 void Arrays::define(Value array, Value pointer, const Shape &shape) {
@@ -41,7 +42,8 @@ Shape Arrays::shapeOf(Value array) {
     return found->second.shape;
   Shape shape;
   for (auto [dim, size] : llvm::enumerate(llvm::cast<MemRefType>(array.getType()).getShape()))
-    shape.push_back(ShapedType::isDynamic(size) ? Size(code.make<memref::DimOp>(array, dim)) : Size(size));
+    shape.push_back(ShapedType::isDynamic(size) ? Size(code.make<memref::DimOp>(array, dim))
+                                                : Size(size));
   return shape;
 }
 
@@ -90,7 +92,9 @@ Value Arrays::loadScalar(Type type, Value pointer) {
     value = code.make<arith::CmpIOp>(Code::Predicate::ne, value, code.integer(value.getType(), 0));
   if (element.isIndex())
     value = code.make<arith::IndexCastOp>(shapedLike(value.getType(), element), value);
-  return value.getType() == type ? value : code.make<vector::ShapeCastOp>(llvm::cast<VectorType>(type), value);
+  return value.getType() == type
+             ? value
+             : code.make<vector::ShapeCastOp>(llvm::cast<VectorType>(type), value);
 }
 
 void Arrays::storeScalar(Value value, Value pointer) {
@@ -108,4 +112,4 @@ void Arrays::storeScalar(Value value, Value pointer) {
   code.store(value, pointer);
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -7,7 +7,7 @@
 
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// The buffer of which `array` is a dense view in full.
 Value wholeBufferOf(Value array);
@@ -48,6 +48,6 @@ private:
   llvm::MapVector<Value, Known> known;
 };
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_EMIT_ARRAYS_H

@@ -4,14 +4,16 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 Type shapedLike(Type like, Type element) {
   auto vector = dyn_cast<VectorType>(like);
   return vector ? vector.clone(element) : element;
 }
 
-Type registerType(Type type) { return type.isIndex() ? IntegerType::get(type.getContext(), 64) : type; }
+Type registerType(Type type) {
+  return type.isIndex() ? IntegerType::get(type.getContext(), 64) : type;
+}
 
 Type storageType(Type type) {
   return type.isInteger(1) ? IntegerType::get(type.getContext(), 8) : registerType(type);
@@ -48,8 +50,9 @@ Value Code::integer(Type type, int64_t value) {
   Type element = getElementTypeOrSelf(type);
   unsigned bits = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
   IntegerAttr number = getIntegerAttr(element, APInt(64, value).sextOrTrunc(bits));
-  return type == element ? constant(number)
-                         : constant(DenseElementsAttr::get(cast<VectorType>(type), Attribute(number)));
+  return type == element
+             ? constant(number)
+             : constant(DenseElementsAttr::get(cast<VectorType>(type), Attribute(number)));
 }
 
 Value Code::real(Type type, double value) {
@@ -126,7 +129,8 @@ void Code::store(Value value, Value pointer) {
 Value Code::allocateWords(int64_t count) {
   InsertionGuard guard(*this);
   setInsertionPointToStart(&function.front());
-  return make<LLVM::AllocaOp>(pointerType(), getI64Type(), make<LLVM::ConstantOp>(getI64Type(), count), 8);
+  return make<LLVM::AllocaOp>(pointerType(), getI64Type(),
+                              make<LLVM::ConstantOp>(getI64Type(), count), 8);
 }
 
 Code::Values Code::loop(const Size &from, const Size &to, const Size &step, ValueRange carried,
@@ -174,9 +178,9 @@ void Code::when(Value condition, function_ref<void()> then, function_ref<void()>
 Value Code::callBack(size_t offset, ValueRange arguments, Type result) {
   Values operands{load(pointerType(), contextField(offset)), argument(0)};
   llvm::append_range(operands, arguments);
-  auto type = LLVM::LLVMFunctionType::get(
-      result ? result : LLVM::LLVMVoidType::get(getContext()),
-      SmallVector<Type>(ValueRange(operands).drop_front().getTypes()));
+  auto type =
+      LLVM::LLVMFunctionType::get(result ? result : LLVM::LLVMVoidType::get(getContext()),
+                                  SmallVector<Type>(ValueRange(operands).drop_front().getTypes()));
   return make<LLVM::CallOp>(type, operands).getResult();
 }
 
@@ -215,7 +219,8 @@ func::FuncOp Library::get(const Twine &name, TypeRange arguments, TypeRange resu
 
 Code::Values Library::call(Code &code, const Twine &name, ValueRange arguments, TypeRange results,
                            function_ref<Code::Values(Code &)> body) {
-  return code.make<func::CallOp>(get(name, arguments.getTypes(), results, body), arguments).getResults();
+  return code.make<func::CallOp>(get(name, arguments.getTypes(), results, body), arguments)
+      .getResults();
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -1,4 +1,5 @@
-// A builder for loops over raw pointers, in which integers are `Size`s and so fold as they are made.
+// A builder for loops over raw pointers, in which integers are `Size`s and so fold as they are
+// made.
 
 #ifndef AD_CODEGEN_EMIT_CODE_H
 #define AD_CODEGEN_EMIT_CODE_H
@@ -13,7 +14,7 @@
 
 #include <cstddef>
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// `element`, in a vector if `like` is one.
 Type shapedLike(Type like, Type element);
@@ -102,6 +103,6 @@ private:
 /// As MLIR prints it, for the name of a function.
 std::string nameOf(Type type);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_EMIT_CODE_H

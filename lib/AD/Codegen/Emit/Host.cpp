@@ -9,7 +9,7 @@
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// What a step costs of the context's `budget` if it holds a kernel, a loop or a call.
@@ -18,7 +18,8 @@ constexpr int64_t longStepCost = 1024;
 constexpr int64_t stepsPerPoll = 1 << 20;
 
 LogicalResult checkSignature(func::FuncOp function) {
-  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(), function.getResultTypes())) {
+  for (Type type :
+       llvm::concat<const Type>(function.getArgumentTypes(), function.getResultTypes())) {
     auto array = dyn_cast<MemRefType>(type);
     Type element = array ? array.getElementType() : type;
     if (array ? !array.getLayout().isIdentity() || isa<ShapedType>(element)
@@ -31,7 +32,8 @@ LogicalResult checkSignature(func::FuncOp function) {
 
 class FunctionEmitter {
 public:
-  FunctionEmitter(func::FuncOp function, KernelEmitter &kernels, SymbolTable &symbols, Block &launched)
+  FunctionEmitter(func::FuncOp function, KernelEmitter &kernels, SymbolTable &symbols,
+                  Block &launched)
       : function(function), isEntry(!function.isPrivate()), kernels(kernels), symbols(symbols),
         launched(launched), memory(function, isEntry), code(function), arrays(code) {}
 
@@ -75,15 +77,14 @@ public:
       op->erase();
     if (isEntry)
       body.eraseArguments(added, arguments.size());
-    function.setType(code.getFunctionType(body.getArgumentTypes(), body.getTerminator()->getOperandTypes()));
+    function.setType(
+        code.getFunctionType(body.getArgumentTypes(), body.getTerminator()->getOperandTypes()));
     function.removeArgAttrsAttr();
     function.removeResAttrsAttr();
   }
 
 private:
-  Value shapeField(Value array) {
-    return code.atByte(array, int64_t(offsetof(AdArray, shape)));
-  }
+  Value shapeField(Value array) { return code.atByte(array, int64_t(offsetof(AdArray, shape))); }
 
   void loadArguments(ValueRange arguments) {
     for (auto [position, argument] : llvm::enumerate(arguments)) {
@@ -120,15 +121,18 @@ private:
         continue;
       }
       if (!memory.isInPlace(position))
-        copy(result, resultMemory(code, code.argument(2), position, type.hasStaticShape(), arrays.bytesOf(result)));
+        copy(result, resultMemory(code, code.argument(2), position, type.hasStaticShape(),
+                                  arrays.bytesOf(result)));
       if (!type.hasStaticShape())
-        storeShape(result, code.load(code.pointerType(), shapeField(arrayAt(code, code.argument(2), position))));
+        storeShape(result, code.load(code.pointerType(),
+                                     shapeField(arrayAt(code, code.argument(2), position))));
     }
     ending->setOperands(code.integer(AD_OK));
   }
 
   void copy(Value from, Value to) {
-    code.make<LLVM::MemmoveOp>(to, arrays.pointerOf(from), code.integer(arrays.bytesOf(from)), false);
+    code.make<LLVM::MemmoveOp>(to, arrays.pointerOf(from), code.integer(arrays.bytesOf(from)),
+                               false);
   }
 
   void guardRecursion() {
@@ -152,20 +156,24 @@ private:
   }
 
   void pollIn(Operation *loop, Block &body) {
-    bool isLong = body.walk([](Operation *op) {
-                        return isa<kernel::LaunchOp, LoopLikeOpInterface, func::CallOp, memref::CopyOp>(op) ||
-                                       isa<DestinationStyleOpInterface>(op)
-                                   ? WalkResult::interrupt()
-                                   : WalkResult::advance();
-                      }).wasInterrupted();
+    bool isLong =
+        body.walk([](Operation *op) {
+              return isa<kernel::LaunchOp, LoopLikeOpInterface, func::CallOp, memref::CopyOp>(op) ||
+                             isa<DestinationStyleOpInterface>(op)
+                         ? WalkResult::interrupt()
+                         : WalkResult::advance();
+            })
+            .wasInterrupted();
     code.setInsertionPointToStart(&body);
     auto counted = dyn_cast<scf::ForOp>(loop);
-    if (isLong || !counted || counted.getConstantStep() != 1 || !counted.getInductionVar().getType().isIndex())
+    if (isLong || !counted || counted.getConstantStep() != 1 ||
+        !counted.getInductionVar().getType().isIndex())
       return spend(isLong ? longStepCost : 1);
     Size steps = Size(counted.getUpperBound()) - Size(counted.getLowerBound());
     if (steps.constant().value_or(INT64_MAX) < stepsPerPoll)
       return;
-    Size phase(code.make<arith::AndIOp>(code.scalar(counted.getInductionVar()), code.integer(stepsPerPoll - 1)));
+    Size phase(code.make<arith::AndIOp>(code.scalar(counted.getInductionVar()),
+                                        code.integer(stepsPerPoll - 1)));
     code.when(code.compare(Code::Predicate::eq, phase, stepsPerPoll - 1), [&] { poll(); });
   }
 
@@ -194,16 +202,17 @@ private:
         })
         .Case([&](kernel::LaunchOp launch) {
           auto operands = llvm::map_to_vector(launch.getOperands(), [&](Value operand) {
-            return isa<MemRefType>(operand.getType()) ? arrays.pointerOf(operand) : code.scalar(operand);
+            return isa<MemRefType>(operand.getType()) ? arrays.pointerOf(operand)
+                                                      : code.scalar(operand);
           });
           kernels.emitLaunch(code, launch, operands, closure);
           launches.push_back(launch);
           launch->setOperands({});
         })
         .Case([&](kernel::HostCallOp call) {
-          code.callBack(offsetof(AdContext, callHost), {code.integer(int64_t(call.getId())),
-                                                        describeArrays(call.getInputs()),
-                                                        describeArrays(call.getOutputs())});
+          code.callBack(offsetof(AdContext, callHost),
+                        {code.integer(int64_t(call.getId())), describeArrays(call.getInputs()),
+                         describeArrays(call.getOutputs())});
           code.checkStatus();
           replaced.push_back(op);
         })
@@ -254,4 +263,4 @@ LogicalResult emitCode(ModuleOp module, const Target &target, bool profiles) {
   return lowerLeftovers(module);
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -5,7 +5,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 using Kind = ExprNode::Kind;
 using Predicate = Code::Predicate;
@@ -84,7 +84,8 @@ Value Iteration::computeLinear(Expr expr) {
 }
 
 Value Iteration::computeApply(Expr expr) {
-  auto operands = llvm::map_to_vector(expr->operands, [&](Expr operand) { return values[operand]; });
+  auto operands =
+      llvm::map_to_vector(expr->operands, [&](Expr operand) { return values[operand]; });
   Type type = registerType(expr->type);
   if (llvm::any_of(ValueRange(operands).getTypes(), llvm::IsaPred<VectorType>)) {
     type = lanes.of(type);
@@ -206,7 +207,8 @@ Value Iteration::load(const Access &access, Type element, Bounds bounds) {
   } else if (Value active = code.both(mask, inside); access.isContiguousIn(*vectorLoop)) {
     value = lanes.load(stored, pointer, active);
   } else if (runsBackward(access)) {
-    value = lanes.reverse(lanes.load(stored, code.at(pointer, element, 1 - lanes.count), lanes.reverse(active)));
+    value = lanes.reverse(
+        lanes.load(stored, code.at(pointer, element, 1 - lanes.count), lanes.reverse(active)));
   } else {
     value = lanes.gather(stored, pointer, laneOffsets(access), active);
   }
@@ -226,7 +228,8 @@ void Iteration::store(const Access &access, Value value) {
   if (access.isContiguousIn(*vectorLoop))
     lanes.store(value, pointer, mask);
   else if (runsBackward(access))
-    lanes.store(lanes.reverse(value), code.at(pointer, element, 1 - lanes.count), lanes.reverse(mask));
+    lanes.store(lanes.reverse(value), code.at(pointer, element, 1 - lanes.count),
+                lanes.reverse(mask));
   else
     lanes.scatter(value, pointer, laneOffsets(access), mask);
 }
@@ -238,7 +241,8 @@ Value Iteration::accumulate(const Write &write, Value total, bool acrossLanes) {
   Expr term = write.value;
   Value result, active = acrossLanes ? mask : nullptr;
   bool fuses = write.combiner == Combiner::addf && stage.emission.target.hasFMA &&
-               term->isOp<arith::MulFOp, ScaleOp>() && cast<DictionaryAttr>(term->attribute).empty();
+               term->isOp<arith::MulFOp, ScaleOp>() &&
+               cast<DictionaryAttr>(term->attribute).empty();
   if (fuses) {
     Value a = like(term->operands[0]), b = like(term->operands[1]);
     result = code.make<math::FmaOp>(a, b, total);
@@ -252,4 +256,4 @@ Value Iteration::accumulate(const Write &write, Value total, bool acrossLanes) {
   return active ? code.make<arith::SelectOp>(active, result, total) : result;
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -5,7 +5,7 @@
 
 #include "Emit/Stage.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// What is known at one depth of a nest's loops. An inner loop works on a copy.
 class Iteration {
@@ -49,6 +49,6 @@ private:
   SmallVector<std::pair<Expr, Size>> checked;
 };
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_EMIT_ITERATION_H

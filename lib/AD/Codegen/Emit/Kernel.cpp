@@ -1,6 +1,6 @@
 #include "Emit/Kernel.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 std::string describeLocation(Location loc) {
   auto position = loc->findInstanceOf<FileLineColRange>();
@@ -39,7 +39,8 @@ func::FuncOp KernelEmitter::taskOf(Code &code, KernelPlan &plan) {
   return task;
 }
 
-void KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange operands, Value closure) {
+void KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange operands,
+                               Value closure) {
   KernelPlan plan(launch, target);
   func::FuncOp task = taskOf(code, plan);
   code.scalars.map(launch.getBody().getArguments(), operands);
@@ -53,7 +54,8 @@ void KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange o
   Size most = plan.mostTasks(code);
   Value tasks;
   if (most == 1) {
-    code.make<func::CallOp>(task, ValueRange{code.argument(0), closure, code.integer(0), code.integer(1)});
+    code.make<func::CallOp>(
+        task, ValueRange{code.argument(0), closure, code.integer(0), code.integer(1)});
   } else {
     Value address = code.make<func::ConstantOp>(task.getFunctionType(), task.getName());
     address = code.make<UnrealizedConversionCastOp>(code.pointerType(), address).getResult(0);
@@ -69,10 +71,12 @@ void KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange o
 }
 
 /// In the order of the tasks, so that the bits do not depend on which thread finished first.
-void KernelEmitter::combinePartials(Code &code, KernelPlan &plan, ValueRange operands, Value tasks) {
+void KernelEmitter::combinePartials(Code &code, KernelPlan &plan, ValueRange operands,
+                                    Value tasks) {
   for (const KernelPlan::Partial &partial : plan.partials) {
     Type element = getElementTypeOrSelf(partial.array);
-    Value total = operands[cast<BlockArgument>(KernelPlan::argumentOf(partial.array)).getArgNumber()];
+    Value total =
+        operands[cast<BlockArgument>(KernelPlan::argumentOf(partial.array)).getArgNumber()];
     Size count = product(KernelPlan::shapeOf(partial.array));
     library.call(
         code, "combine." + arith::stringifyAtomicRMWKind(partial.combiner) + "." + nameOf(element),
@@ -81,11 +85,13 @@ void KernelEmitter::combinePartials(Code &code, KernelPlan &plan, ValueRange ope
           Type pointer = inside.pointerType();
           Value buffers = inside.load(pointer, inside.contextField(offsetof(AdContext, scratch)));
           inside.loop(1, Size(inside.argument(4)), 1, [&](Size task) {
-            Value scratch = inside.load(pointer, inside.atByte(buffers, task * int64_t(sizeof(AdBuffer))));
+            Value scratch =
+                inside.load(pointer, inside.atByte(buffers, task * int64_t(sizeof(AdBuffer))));
             ExprPool pool(inside.getContext());
             Emission emission{inside, library, pool, target};
             emitCombineArrays(emission, partial.combiner, element, inside.argument(1),
-                              inside.atByte(scratch, Size(inside.argument(2))), Size(inside.argument(3)));
+                              inside.atByte(scratch, Size(inside.argument(2))),
+                              Size(inside.argument(3)));
           });
           return Code::Values();
         });
@@ -99,7 +105,8 @@ void KernelEmitter::reportProfile(Code &code, KernelPlan &plan, StringRef name) 
     int64_t operations = llvm::count_if(nest.expressions(), [](Expr expr) {
       return expr->is(ExprNode::Kind::Apply) && isa<FloatType>(expr->type) && expr->loops;
     });
-    operations += llvm::count_if(nest.writes, [](const Write &write) { return write.accumulates(); });
+    operations +=
+        llvm::count_if(nest.writes, [](const Write &write) { return write.accumulates(); });
     flops += product(nest.sizes) * operations;
     for (Value array : llvm::concat<Value>(nest.inputs(), nest.outputs()))
       if (KernelPlan::argumentOf(array) && counted.insert(array).second)
@@ -111,4 +118,4 @@ void KernelEmitter::reportProfile(Code &code, KernelPlan &plan, StringRef name) 
                  code.integer(flops), code.integer(bytes)});
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -6,7 +6,7 @@
 #include "Emit/Stage.h"
 #include "IR/KernelOps.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// What a launch does, read from its body.
 struct KernelPlan {
@@ -78,6 +78,6 @@ void emitTask(Code &code, Library &library, const Target &target, KernelPlan &pl
 /// "file:line:column", or nothing.
 std::string describeLocation(Location loc);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_EMIT_KERNEL_H

@@ -3,7 +3,7 @@
 #include "Emit/Offsets.h"
 #include "Model/NestIR.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 KernelPlan::KernelPlan(kernel::LaunchOp launch, const Target &target)
     : launch(launch), pool(launch.getContext()), granule(launch.getGranule().value_or(1)),
@@ -49,9 +49,11 @@ Shape KernelPlan::tileShapeOf(const Local &local) const {
 void KernelPlan::findPartials() {
   for (Nest &nest : stages) {
     for (Value array : nest.outputs()) {
-      auto writes = llvm::make_filter_range(nest.writes, [&](Write &w) { return w.array == array; });
-      auto rows = llvm::map_to_vector(
-          writes, [&](const Write &write) { return rowsOf(write.indices, *nest.swept, nest.sizes); });
+      auto writes =
+          llvm::make_filter_range(nest.writes, [&](Write &w) { return w.array == array; });
+      auto rows = llvm::map_to_vector(writes, [&](const Write &write) {
+        return rowsOf(write.indices, *nest.swept, nest.sizes);
+      });
       if (!rows[0] || !llvm::all_equal(rows)) {
         partials.push_back({array, writes.begin()->combiner, writes.begin()->init, 0});
         for (Write &write : writes)
@@ -107,7 +109,8 @@ Size KernelPlan::mostTasks(Code &code) const {
   Size work = 0;
   for (auto [nest, cycles] : llvm::zip(stages, cyclesPerIteration))
     work += product(nest.sizes) * std::max<int64_t>(1, 64 * cycles);
-  Size most = code.min(code.divide(work, int64_t(64 * cyclesPerTask)), code.divide(steps + (granule - 1), granule));
+  Size most = code.min(code.divide(work, int64_t(64 * cyclesPerTask)),
+                       code.divide(steps + (granule - 1), granule));
   return most == 0 ? 1 : most;
 }
 
@@ -120,4 +123,4 @@ bool KernelPlan::mayFail() const {
   });
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

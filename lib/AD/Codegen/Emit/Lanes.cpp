@@ -2,7 +2,7 @@
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 Value Lanes::broadcast(Value value) {
   if (!value || isa<VectorType>(value.getType()))
@@ -29,8 +29,9 @@ Value Lanes::compareRamp(Code::Predicate predicate, const Size &bound) {
     return code.constant(DenseElementsAttr::get(of(code.getI1Type()), ArrayRef(bits)));
   }
   Value clamped = code.make<arith::MaxSIOp>(code.integer(code.min(bound, count)), code.integer(0));
-  return code.make<arith::CmpIOp>(predicate, ramp(code.getI32Type()),
-                                  broadcast(code.make<arith::TruncIOp>(code.getI32Type(), clamped)));
+  return code.make<arith::CmpIOp>(
+      predicate, ramp(code.getI32Type()),
+      broadcast(code.make<arith::TruncIOp>(code.getI32Type(), clamped)));
 }
 
 Value Lanes::below(const Size &end) { return compareRamp(Code::Predicate::slt, end); }
@@ -53,7 +54,8 @@ void Lanes::store(Value value, Value pointer, Value mask) {
 }
 
 Value Lanes::addresses(Type element, Value pointer, Value offsets) {
-  return code.make<LLVM::GEPOp>(Type(of(code.pointerType())), element, pointer, ValueRange(offsets));
+  return code.make<LLVM::GEPOp>(Type(of(code.pointerType())), element, pointer,
+                                ValueRange(offsets));
 }
 
 Value Lanes::gather(Type element, Value pointer, Value offsets, Value mask) {
@@ -74,17 +76,20 @@ void Lanes::scatter(Value value, Value pointer, Value offsets, Value mask) {
 Value Lanes::reverse(Value value) {
   if (!value)
     return value;
-  return code.make<vector::ShuffleOp>(value, value, llvm::to_vector(llvm::reverse(llvm::seq(count))));
+  return code.make<vector::ShuffleOp>(value, value,
+                                      llvm::to_vector(llvm::reverse(llvm::seq(count))));
 }
 
 Value emitCombine(Code &code, Combiner combiner, Value a, Value b) {
-  return combiner == Combiner::assign ? b : arith::getReductionOp(combiner, code, code.getLoc(), a, b);
+  return combiner == Combiner::assign ? b
+                                      : arith::getReductionOp(combiner, code, code.getLoc(), a, b);
 }
 
 Value reduceLanes(Code &code, Combiner combiner, Value value) {
   for (int64_t half = cast<VectorType>(value.getType()).getNumElements() / 2; half > 0; half /= 2) {
     auto part = [&](int64_t first) {
-      return code.make<vector::ShuffleOp>(value, value, llvm::to_vector(llvm::seq(first, first + half)));
+      return code.make<vector::ShuffleOp>(value, value,
+                                          llvm::to_vector(llvm::seq(first, first + half)));
     };
     Value low = part(0), high = part(half);
     value = emitCombine(code, combiner, low, high);
@@ -97,8 +102,9 @@ Value allLanes(Code &code, Value condition) {
   if (!type)
     return condition;
   if (type.getRank() != 1)
-    condition = code.make<vector::ShapeCastOp>(VectorType::get(type.getNumElements(), code.getI1Type()), condition);
+    condition = code.make<vector::ShapeCastOp>(
+        VectorType::get(type.getNumElements(), code.getI1Type()), condition);
   return code.make<vector::ReductionOp>(vector::CombiningKind::AND, condition);
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -6,7 +6,7 @@
 #include "Emit/Code.h"
 #include "Model/Nest.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// Works on vectors of one length. A null mask has every lane on.
 class Lanes {
@@ -44,6 +44,6 @@ Value reduceLanes(Code &code, Combiner combiner, Value value);
 /// Whether every lane is true. A scalar stays as it is.
 Value allLanes(Code &code, Value condition);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_EMIT_LANES_H

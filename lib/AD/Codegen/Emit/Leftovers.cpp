@@ -16,17 +16,20 @@
 #include "mlir/Dialect/Vector/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// False for what our own emitters make.
 bool needsVectorPasses(Operation *op) {
   if (!isa<vector::VectorDialect>(op->getDialect()))
     return false;
-  auto isFlat = [](Type type) { return !isa<VectorType>(type) || cast<VectorType>(type).getRank() == 1; };
-  return !isa<vector::BroadcastOp, vector::ShuffleOp, vector::ExtractOp, vector::InsertOp, vector::FMAOp,
-              vector::ReductionOp>(op) ||
-         !llvm::all_of(op->getOperandTypes(), isFlat) || !llvm::all_of(op->getResultTypes(), isFlat);
+  auto isFlat = [](Type type) {
+    return !isa<VectorType>(type) || cast<VectorType>(type).getRank() == 1;
+  };
+  return !isa<vector::BroadcastOp, vector::ShuffleOp, vector::ExtractOp, vector::InsertOp,
+              vector::FMAOp, vector::ReductionOp>(op) ||
+         !llvm::all_of(op->getOperandTypes(), isFlat) ||
+         !llvm::all_of(op->getResultTypes(), isFlat);
 }
 
 bool needsMetadata(Operation *op) {
@@ -43,24 +46,33 @@ bool isOf(Operation *op) {
 LogicalResult lowerLeftovers(ModuleOp module) {
   using AddPasses = void (*)(OpPassManager &);
   constexpr std::pair<bool (*)(Operation *), AddPasses> steps[] = {
-      {isOf<linalg::LinalgDialect>, [](OpPassManager &passes) { passes.addPass(createConvertLinalgToLoopsPass()); }},
+      {isOf<linalg::LinalgDialect>,
+       [](OpPassManager &passes) { passes.addPass(createConvertLinalgToLoopsPass()); }},
       {needsVectorPasses,
        [](OpPassManager &passes) {
          passes.addPass(vector::createLowerVectorMaskPass());
          passes.addPass(vector::createLowerVectorMultiReductionPass());
-         passes.addPass(createConvertVectorToSCFPass(VectorTransferToSCFOptions().enableFullUnroll()));
+         passes.addPass(
+             createConvertVectorToSCFPass(VectorTransferToSCFOptions().enableFullUnroll()));
        }},
-      {isOf<complex::ComplexDialect>, [](OpPassManager &passes) { passes.addPass(createConvertComplexToStandardPass()); }},
-      {needsMetadata, [](OpPassManager &passes) { passes.addPass(memref::createExpandStridedMetadataPass()); }},
-      {needsVectorPasses, [](OpPassManager &passes) { passes.addPass(createConvertVectorToLLVMPass()); }},
-      {isOf<affine::AffineDialect>, [](OpPassManager &passes) { passes.addPass(createLowerAffinePass()); }},
+      {isOf<complex::ComplexDialect>,
+       [](OpPassManager &passes) { passes.addPass(createConvertComplexToStandardPass()); }},
+      {needsMetadata,
+       [](OpPassManager &passes) { passes.addPass(memref::createExpandStridedMetadataPass()); }},
+      {needsVectorPasses,
+       [](OpPassManager &passes) { passes.addPass(createConvertVectorToLLVMPass()); }},
+      {isOf<affine::AffineDialect>,
+       [](OpPassManager &passes) { passes.addPass(createLowerAffinePass()); }},
   };
   for (auto function : module.getOps<func::FuncOp>()) {
     // Kernels have none of these ops.
     if (isGenerated(function))
       continue;
     for (auto [isNeeded, addPasses] : steps) {
-      if (!function.walk([&](Operation *op) { return isNeeded(op) ? WalkResult::interrupt() : WalkResult::advance(); })
+      if (!function
+               .walk([&](Operation *op) {
+                 return isNeeded(op) ? WalkResult::interrupt() : WalkResult::advance();
+               })
                .wasInterrupted())
         continue;
       auto passes = PassManager::on<func::FuncOp>(module.getContext());
@@ -73,4 +85,4 @@ LogicalResult lowerLeftovers(ModuleOp module) {
   return success();
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

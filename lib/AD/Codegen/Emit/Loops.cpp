@@ -2,7 +2,7 @@
 
 #include "Emit/Iteration.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// A body of this many cycles hides the cost of a mask in every step, and so needs no tail.
@@ -150,7 +150,8 @@ private:
   Code::Values emitLoop(size_t depth, Iteration &outer, ValueRange totals) {
     unsigned loop = schedule.order[depth];
     const Size &size = space.sizes[loop];
-    auto steps = [&](const Size &from, const Size &to, int64_t step, bool isMasked, ValueRange carried) {
+    auto steps = [&](const Size &from, const Size &to, int64_t step, bool isMasked,
+                     ValueRange carried) {
       return code.loop(from, to, step, carried, [&](Size counter, ValueRange running) {
         Iteration inner = outer;
         inner.advance(loop, counter, isMasked ? inner.lanes.below(size - counter) : nullptr);
@@ -164,7 +165,8 @@ private:
     double bodyCycles = 0;
     for (ArrayRef<Expr> computed : ArrayRef(computedAt).drop_front(depth + 1))
       bodyCycles += cyclesOf(computed);
-    if (!isEven && stage.emission.target.hasMasks && (bodyCycles >= maskedBodyCycles || depth + 1 < innermost()))
+    if (!isEven && stage.emission.target.hasMasks &&
+        (bodyCycles >= maskedBodyCycles || depth + 1 < innermost()))
       return steps(0, size, lanes, true, totals);
     Size whole = code.divide(size, lanes) * lanes;
     Code::Values sums = steps(0, whole, lanes, false, totals);
@@ -187,4 +189,4 @@ private:
 
 void StageEmitter::emitAsLoops() { LoopEmitter(*this).run(); }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -5,7 +5,7 @@
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// More than any machine has, and small enough that sums of such sizes do not overflow.
@@ -51,9 +51,12 @@ Size safeBytes(Code &code, const Shape &shape, Type element) {
   Value estimate = code.real(real, known);
   for (const Size &size : shape)
     if (!size.isStatic())
-      estimate = code.make<arith::MulFOp>(estimate, code.make<arith::UIToFPOp>(real, code.integer(size)));
-  Value fits = code.make<arith::CmpFOp>(arith::CmpFPredicate::OLT, estimate, code.real(real, impossibleBytes));
-  return Size(code.make<arith::SelectOp>(fits, code.integer(bytes), code.integer(int64_t(impossibleBytes))));
+      estimate =
+          code.make<arith::MulFOp>(estimate, code.make<arith::UIToFPOp>(real, code.integer(size)));
+  Value fits = code.make<arith::CmpFOp>(arith::CmpFPredicate::OLT, estimate,
+                                        code.real(real, impossibleBytes));
+  return Size(code.make<arith::SelectOp>(fits, code.integer(bytes),
+                                         code.integer(int64_t(impossibleBytes))));
 }
 
 } // namespace
@@ -66,8 +69,9 @@ Value resultMemory(Code &code, Value results, unsigned position, bool isStatic, 
   Value array = arrayAt(code, results, position);
   if (isStatic)
     return code.load(code.pointerType(), array);
-  Value data = code.callBack(offsetof(AdContext, allocateResult),
-                             {code.integer(int64_t(position)), code.integer(bytes)}, code.pointerType());
+  Value data =
+      code.callBack(offsetof(AdContext, allocateResult),
+                    {code.integer(int64_t(position)), code.integer(bytes)}, code.pointerType());
   code.checkStatus();
   code.store(data, array);
   return data;
@@ -150,19 +154,23 @@ Value MemoryPlan::bufferAt(Code &code, int64_t number) {
 
 void MemoryPlan::emitAllocation(Code &code, Arrays &arrays, memref::AllocOp alloc) {
   const Allocation &allocation = allocations.at(alloc);
-  Shape shape = shapeWith(alloc.getType(), llvm::map_to_vector(alloc.getDynamicSizes(), [](Value size) { return Size(size); }));
+  Shape shape =
+      shapeWith(alloc.getType(), llvm::map_to_vector(alloc.getDynamicSizes(),
+                                                     [](Value size) { return Size(size); }));
   Size bytes = safeBytes(code, shape, alloc.getType().getElementType());
   if (allocation.result) {
     Type returned = alloc->getBlock()->getTerminator()->getOperand(*allocation.result).getType();
     bool isStatic = cast<ShapedType>(returned).hasStaticShape();
-    return arrays.define(alloc, resultMemory(code, results, *allocation.result, isStatic, bytes), shape);
+    return arrays.define(alloc, resultMemory(code, results, *allocation.result, isStatic, bytes),
+                         shape);
   }
   bool isInWorkspace = !allocation.offsets.empty();
   auto copyAt = [&](int64_t copy) {
     return isInWorkspace ? code.atByte(workspace, allocation.offsets[copy])
                          : bufferAt(code, allocation.firstBuffer + copy);
   };
-  auto held = llvm::map_to_vector(allocation.holders, [&](Value holder) { return arrays.baseOf(holder); });
+  auto held =
+      llvm::map_to_vector(allocation.holders, [&](Value holder) { return arrays.baseOf(holder); });
   Value chosen = copyAt(held.size());
   for (int64_t copy : llvm::reverse(llvm::seq<int64_t>(held.size()))) {
     Value candidate = copyAt(copy), isFree;
@@ -182,4 +190,4 @@ void MemoryPlan::emitAllocation(Code &code, Arrays &arrays, memref::AllocOp allo
     code.callBack(offsetof(AdContext, release), copyAt(copy));
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -7,7 +7,7 @@
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// Temporaries of static size share the workspace, and the others have an `AdBuffer` each.
 /// A buffer that a loop carries to its next step has several copies, which take turns.
@@ -47,6 +47,6 @@ Value arrayAt(Code &code, Value arrays, int64_t position);
 /// The caller's memory for a result, asked for now if its shape is dynamic.
 Value resultMemory(Code &code, Value results, unsigned position, bool isStatic, const Size &bytes);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_EMIT_MEMORY_H

@@ -2,14 +2,15 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// How far ahead packing fetches rows, which are too far apart for the hardware to guess.
 constexpr int64_t prefetchedRows = 8;
 
 /// Calls `visit` on each run-time member of `band`, in the order of the function's arguments.
-void visitArguments(Band &band, function_ref<void(Value &)> visitValue, function_ref<void(Size &)> visitSize) {
+void visitArguments(Band &band, function_ref<void(Value &)> visitValue,
+                    function_ref<void(Size &)> visitSize) {
   for (Value *value : {&band.a, &band.b, &band.c, &band.addsToC, &band.init})
     visitValue(*value);
   for (Size *size : {&band.rows, &band.columns, &band.rowStrideA, &band.rowStrideC})
@@ -51,7 +52,8 @@ public:
         for (int64_t byte = 0; byte < band.vectors * target.vectorBytes; byte += cacheLineBytes)
           prefetch(code, code.atByte(rowsC.back(), byte));
       }
-      Value start = code.make<arith::SelectOp>(band.addsToC, code.real(band.element, -0.0), band.init);
+      Value start =
+          code.make<arith::SelectOp>(band.addsToC, code.real(band.element, -0.0), band.init);
       Code::Values totals(band.tileRows * band.vectors, lanes.broadcast(start));
       totals = sum(band.sums, band.a, band.b, totals);
       auto address = [&](size_t position) {
@@ -62,8 +64,9 @@ public:
           [&] {
             Code::Values added;
             for (auto [position, total] : llvm::enumerate(totals))
-              added.push_back(code.make<arith::AddFOp>(
-                  total, lanes.load(band.element, address(position), masks[position % band.vectors])));
+              added.push_back(
+                  code.make<arith::AddFOp>(total, lanes.load(band.element, address(position),
+                                                             masks[position % band.vectors])));
             return added;
           },
           [&] { return totals; });
@@ -88,16 +91,17 @@ private:
   Code::Values sum(ArrayRef<Band::Sum> sums, Value a, Value b, ValueRange totals) {
     if (!sums.empty())
       return code.loop(0, sums[0].count, 1, totals, [&](Size step, ValueRange running) {
-        return sum(sums.drop_front(), at(a, step * sums[0].strideA), at(b, step * sums[0].strideB), running);
+        return sum(sums.drop_front(), at(a, step * sums[0].strideA), at(b, step * sums[0].strideB),
+                   running);
       });
     Code::Values columns = loadColumns(b), results;
     for (const Size &row : rowsA) {
       Value factor = lanes.broadcast(code.load(band.element, at(a, row)));
       for (Value column : columns) {
         Value total = totals[results.size()];
-        results.push_back(target.hasFMA
-                              ? Value(code.make<math::FmaOp>(factor, column, total))
-                              : code.make<arith::AddFOp>(total, code.make<arith::MulFOp>(factor, column)));
+        results.push_back(target.hasFMA ? Value(code.make<math::FmaOp>(factor, column, total))
+                                        : code.make<arith::AddFOp>(
+                                              total, code.make<arith::MulFOp>(factor, column)));
       }
     }
     return results;
@@ -156,4 +160,4 @@ void packPanel(Emission &emission, Band &band) {
   }
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

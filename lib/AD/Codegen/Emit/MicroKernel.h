@@ -5,7 +5,7 @@
 
 #include "Emit/Stage.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// `c[row, column] += a[row] * b[column]`, summed over `sums`, for any number of rows and a few
 /// vectors of columns. Sizes and strides are run-time arguments, so products share the code.
@@ -29,6 +29,6 @@ void emitBand(Emission &emission, const Band &band);
 /// Copies the part of `b` that `band` reads to the task's panel, and makes `band` read it there.
 void packPanel(Emission &emission, Band &band);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_EMIT_MICROKERNEL_H

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 int64_t paddedBytes(int64_t bytes) {
   int64_t aligned = llvm::alignTo(std::max<int64_t>(bytes, 1), cacheLineBytes);
@@ -58,4 +58,4 @@ int64_t assignOffsets(MutableArrayRef<Lifetime> buffers) {
   return total;
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -5,7 +5,7 @@
 
 #include "mlir/Support/LLVM.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// A buffer that is needed from step `first` to step `last`.
 struct Lifetime {
@@ -20,6 +20,6 @@ int64_t paddedBytes(int64_t bytes);
 /// Sets each `offset` so that buffers that live together are apart. Returns the total size.
 int64_t assignOffsets(MutableArrayRef<Lifetime> buffers);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_EMIT_OFFSETS_H

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 constexpr size_t maxInnerSums = 3;
@@ -177,4 +177,4 @@ LogicalResult StageEmitter::emitAsProduct() {
   return success(schedule.has_value());
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

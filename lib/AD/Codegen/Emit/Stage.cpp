@@ -1,6 +1,6 @@
 #include "Emit/Iteration.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 StageEmitter::StageEmitter(Emission &emission, const Nest &nest, const Views &views,
                            std::optional<Tile> tile)
@@ -27,7 +27,9 @@ void StageEmitter::emitInits(function_ref<bool(size_t)> selects) {
   for (auto [position, write] : llvm::enumerate(nest.writes)) {
     if (!write.init || !selects(position))
       continue;
-    Nest fill{nest.loc, nest.sizes, {{write.array, write.indices, emission.pool.constant(write.init)}},
+    Nest fill{nest.loc,
+              nest.sizes,
+              {{write.array, write.indices, emission.pool.constant(write.init)}},
               nest.swept};
     for (auto [loop, size] : llvm::enumerate(fill.sizes))
       if (!(write.loops() & loopBit(loop)))
@@ -79,4 +81,4 @@ void emitFill(Emission &emission, TypedAttr value, Value to, const Size &count) 
            [&](Value) { return emission.pool.constant(value); });
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

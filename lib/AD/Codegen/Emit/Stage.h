@@ -6,7 +6,7 @@
 #include "Emit/Lanes.h"
 #include "Model/Schedule.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// An array whose first element is `offset` elements from `pointer`.
 struct View {
@@ -30,7 +30,8 @@ struct Emission {
 constexpr int64_t maxPanelBytes = l2Bytes / 8;
 
 struct StageEmitter {
-  StageEmitter(Emission &emission, const Nest &nest, const Views &views, std::optional<Tile> tile = {});
+  StageEmitter(Emission &emission, const Nest &nest, const Views &views,
+               std::optional<Tile> tile = {});
 
   /// Picks among the three below, which all take the loops to be nonempty.
   void emit();
@@ -60,6 +61,6 @@ void emitCombineArrays(Emission &emission, Combiner combiner, Type element, Valu
                        const Size &count);
 void emitFill(Emission &emission, TypedAttr value, Value to, const Size &count);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_EMIT_STAGE_H

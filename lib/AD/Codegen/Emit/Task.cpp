@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 class TaskEmitter {
@@ -17,16 +17,19 @@ public:
     loadClosure();
     Value scratch;
     if (plan.scratchBytes != 0) {
-      Value buffers = code.load(code.pointerType(), code.contextField(offsetof(AdContext, scratch)));
-      scratch = code.reserve(code.atByte(buffers, index * int64_t(sizeof(AdBuffer))), plan.scratchBytes);
+      Value buffers =
+          code.load(code.pointerType(), code.contextField(offsetof(AdContext, scratch)));
+      scratch =
+          code.reserve(code.atByte(buffers, index * int64_t(sizeof(AdBuffer))), plan.scratchBytes);
     }
     auto panel = [&] { return code.atByte(scratch, plan.panelOffset); };
     emission.panel = panel;
     for (const KernelPlan::Partial &partial : plan.partials)
       startPartial(partial, code.atByte(scratch, partial.offset));
     for (const KernelPlan::Local &local : plan.locals)
-      views[local.array] = {code.atByte(scratch, local.offset),
-                            {KernelPlan::shapeOf(local.array), rowMajorStrides(plan.tileShapeOf(local))}};
+      views[local.array] = {
+          code.atByte(scratch, local.offset),
+          {KernelPlan::shapeOf(local.array), rowMajorStrides(plan.tileShapeOf(local))}};
 
     if (plan.tile)
       return emitTiles(boundary(index), boundary(index + 1));
@@ -41,8 +44,10 @@ private:
     Block &body = plan.launch.getBody().front();
     for (BlockArgument argument : body.getArguments()) {
       bool isArray = isa<MemRefType>(argument.getType());
-      code.scalars.map(argument, code.load(isArray ? code.pointerType() : registerType(argument.getType()),
-                                           code.at(code.argument(1), code.getI64Type(), int64_t(argument.getArgNumber()))));
+      code.scalars.map(argument,
+                       code.load(isArray ? code.pointerType() : registerType(argument.getType()),
+                                 code.at(code.argument(1), code.getI64Type(),
+                                         int64_t(argument.getArgNumber()))));
     }
     for (const Nest &nest : plan.stages)
       for (Value array : llvm::concat<Value>(nest.inputs(), nest.outputs()))
@@ -59,7 +64,9 @@ private:
           if (partial.init)
             fill(partial.init, view.pointer, count);
         },
-        [&] { fill(identityOf(partial.combiner, getElementTypeOrSelf(partial.array)), own, count); });
+        [&] {
+          fill(identityOf(partial.combiner, getElementTypeOrSelf(partial.array)), own, count);
+        });
     view.pointer =
         code.make<arith::SelectOp>(code.compare(Code::Predicate::eq, index, 0), view.pointer, own);
   }
@@ -84,10 +91,12 @@ private:
     code.loop(begin, end, plan.tile, [&](Size start) {
       Tile tile{start, plan.tile, double(plan.tile)};
       if (!isEven)
-        tile = {start, code.min(plan.tile, end - start), std::min(std::max(share, 16.0), double(plan.tile))};
+        tile = {start, code.min(plan.tile, end - start),
+                std::min(std::max(share, 16.0), double(plan.tile))};
       for (const KernelPlan::Local &local : plan.locals) {
         View &view = views[local.array];
-        view.offset = 0 - (start * local.rows.height + local.rows.offset) * view.layout.strides[local.rows.dim];
+        view.offset = 0 - (start * local.rows.height + local.rows.offset) *
+                              view.layout.strides[local.rows.dim];
       }
       for (const Nest &nest : plan.stages)
         StageEmitter(emission, nest, views, tile).emit();
@@ -107,4 +116,4 @@ void emitTask(Code &code, Library &library, const Target &target, KernelPlan &pl
   TaskEmitter(code, library, target, plan).run();
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

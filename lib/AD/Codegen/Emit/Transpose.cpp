@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 constexpr int64_t smallestBlock = 4;
@@ -75,15 +75,17 @@ LogicalResult StageEmitter::emitAsTranspose() {
   llvm::erase_if(loops, [&](unsigned loop) { return loop == row || loop == column; });
 
   std::function<void(ArrayRef<unsigned>, Value, Value)> emitPlanes = [&](ArrayRef<unsigned> outer,
-                                                                         Value source, Value target) {
+                                                                         Value source,
+                                                                         Value target) {
     if (!outer.empty())
       return code.loop(0, space.sizes[outer[0]], 1, [&](Size counter) {
         emitPlanes(outer.drop_front(), code.at(source, element, counter * from.strides[outer[0]]),
                    code.at(target, element, counter * to.strides[outer[0]]));
       });
     emission.library.call(code, "transpose." + Twine(side) + "." + nameOf(element),
-                          {source, target, code.integer(space.sizes[row]), code.integer(space.sizes[column]),
-                           code.integer(from.strides[row]), code.integer(to.strides[column])},
+                          {source, target, code.integer(space.sizes[row]),
+                           code.integer(space.sizes[column]), code.integer(from.strides[row]),
+                           code.integer(to.strides[column])},
                           {}, [&](Code &inside) {
                             emitBlocks(inside, element, side);
                             return Code::Values();
@@ -91,8 +93,9 @@ LogicalResult StageEmitter::emitAsTranspose() {
   };
   code.when(
       code.compare(Code::Predicate::sge, code.min(space.sizes[row], space.sizes[column]), side),
-      [&] { emitPlanes(loops, startOf(from, element), startOf(to, element)); }, [&] { emitAsLoops(); });
+      [&] { emitPlanes(loops, startOf(from, element), startOf(to, element)); },
+      [&] { emitAsLoops(); });
   return success();
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

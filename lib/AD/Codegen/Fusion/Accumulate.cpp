@@ -5,7 +5,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// `sum` without `term`, or null if that is not one of its terms.
@@ -59,12 +59,14 @@ private:
         !startsAtZero(addend->writes[0]) || !updates.allowReads(sum, addend->inputs()))
       return false;
     Expr rest = withoutTerm(program.pool, sum.writes[0].value, term);
-    if (!rest || llvm::any_of(subexpressions(rest), [&](Expr e) { return e->value == term->value; }))
+    if (!rest ||
+        llvm::any_of(subexpressions(rest), [&](Expr e) { return e->value == term->value; }))
       return false;
 
     Value result = sum.writes[0].array, start;
     auto argument = dyn_cast_if_present<BlockArgument>(rest->value);
-    if (isWhole(sum, rest) && !(argument && isa<func::FuncOp>(argument.getOwner()->getParentOp()))) {
+    if (isWhole(sum, rest) &&
+        !(argument && isa<func::FuncOp>(argument.getOwner()->getParentOp()))) {
       start = rest->value;
     } else if (addend->writes[0].init) {
       return false;
@@ -94,4 +96,4 @@ void accumulateInPlace(Program &program, Block &block) {
   program.eraseDeadCode(block);
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -10,7 +10,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 using Predicate = arith::CmpIPredicate;
@@ -37,14 +37,17 @@ void checkIndexIfReached(OpBuilder &builder, Location loc, const Size &index, co
                          ArrayRef<Size> counts) {
   if (llvm::is_contained(counts, 0) || (isNonNegative(index) && isNonNegative(size - 1 - index)))
     return;
-  auto emit = [&](const Size &value) { return value.materialize(builder, loc, builder.getI64Type()); };
+  auto emit = [&](const Size &value) {
+    return value.materialize(builder, loc, builder.getI64Type());
+  };
   Value at = emit(index), limit = emit(size);
   Value holds = arith::CmpIOp::create(builder, loc, Predicate::ult, at, limit);
   for (const Size &count : counts)
     if (!count.isStatic())
       holds = arith::OrIOp::create(
-          builder, loc, holds, arith::CmpIOp::create(builder, loc, Predicate::eq, emit(count), emit(0)));
-  kernel::CheckOp::create(builder, loc, holds, AD_ERROR_INDEX, indexFault,                          ValueRange{at, limit});
+          builder, loc, holds,
+          arith::CmpIOp::create(builder, loc, Predicate::eq, emit(count), emit(0)));
+  kernel::CheckOp::create(builder, loc, holds, AD_ERROR_INDEX, indexFault, ValueRange{at, limit});
 }
 
 /// The coefficient of each dimension and then the constant, if `expr` is linear.
@@ -78,7 +81,9 @@ public:
   void run() {
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](linalg::LinalgOp structured) { checkStructured(structured); })
-        .Case([&](tensor::ExtractOp extract) { checkIndices(extract.getTensor(), extract.getIndices()); })
+        .Case([&](tensor::ExtractOp extract) {
+          checkIndices(extract.getTensor(), extract.getIndices());
+        })
         .Case([&](tensor::InsertOp insert) { checkIndices(insert.getDest(), insert.getIndices()); })
         .Case([&](tensor::ExtractSliceOp slice) { checkSlice(slice, slice.getSource()); })
         .Case<tensor::InsertSliceOp, tensor::ParallelInsertSliceOp>([&](auto insert) {
@@ -91,7 +96,8 @@ public:
               equal(rest.consume_front(), Size::parse(size), "a tensor does not fit its slice");
         })
         .Case([&](tensor::PadOp pad) {
-          for (OpFoldResult width : llvm::concat<OpFoldResult>(pad.getMixedLowPad(), pad.getMixedHighPad()))
+          for (OpFoldResult width :
+               llvm::concat<OpFoldResult>(pad.getMixedLowPad(), pad.getMixedHighPad()))
             atLeast(Size::parse(width), 0, "padding is negative; it is");
           checkCast(shapes.of(pad.getSource()), pad);
         })
@@ -111,7 +117,8 @@ public:
           equal(product(shapes.of(reshape.getSource())), product(shapes.of(reshape.getResult())),
                 reshapeFault);
         })
-        .Case<tensor::EmptyOp, tensor::GenerateOp, tensor::SplatOp>([&](auto) { checkResultSizes(); })
+        .Case<tensor::EmptyOp, tensor::GenerateOp, tensor::SplatOp>(
+            [&](auto) { checkResultSizes(); })
         .Case([&](scf::ForOp loop) {
           if (loop.getConstantStep() || loop.getUnsignedCmp())
             return;
@@ -179,7 +186,8 @@ private:
                 "the operands of a concatenation differ in dimension " + Twine(dim));
       }
     }
-    equal(total, shapes.of(concat.getResult())[concat.getDim()], "a concatenation has another length");
+    equal(total, shapes.of(concat.getResult())[concat.getDim()],
+          "a concatenation has another length");
   }
 
   void checkStructured(linalg::LinalgOp structured) {
@@ -190,7 +198,8 @@ private:
       if (!isa<RankedTensorType>(operand.get().getType()))
         continue;
       Shape shape = shapes.of(operand.get());
-      for (auto [dim, expr] : llvm::enumerate(structured.getMatchingIndexingMap(&operand).getResults())) {
+      for (auto [dim, expr] :
+           llvm::enumerate(structured.getMatchingIndexingMap(&operand).getResults())) {
         if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
           equal(loops[loop.getPosition()], shape[dim],
                 "dimension " + Twine(dim) + " of operand " + Twine(operand.getOperandNumber()) +
@@ -229,10 +238,10 @@ void resolveDim(tensor::DimOp dim, Shapes &shapes) {
     if (index == int64_t(position))
       size = emit(candidate);
     else if (!index.isStatic())
-      size = arith::SelectOp::create(
-          builder, loc,
-          arith::CmpIOp::create(builder, loc, Predicate::eq, dim.getIndex(), emit(int64_t(position))),
-          emit(candidate), size);
+      size = arith::SelectOp::create(builder, loc,
+                                     arith::CmpIOp::create(builder, loc, Predicate::eq,
+                                                           dim.getIndex(), emit(int64_t(position))),
+                                     emit(candidate), size);
   }
   // The op itself may be the unknown that stands for the size.
   if (size != dim.getResult())
@@ -273,4 +282,4 @@ void insertChecks(Block &block, Shapes &shapes) {
   }
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -8,7 +8,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 using Kind = ExprNode::Kind;
@@ -63,7 +63,8 @@ public:
           (init.getOperandNumber() >= body->getNumArguments() ||
            failed(splitCombiner(write, pool.outer(body->getArgument(init.getOperandNumber()))))))
         return std::nullopt;
-      if (llvm::any_of(subexpressions(write.value), [&](Expr e) { return llvm::is_contained(running, e); }))
+      if (llvm::any_of(subexpressions(write.value),
+                       [&](Expr e) { return llvm::is_contained(running, e); }))
         return std::nullopt;
       descriptions.push_back({{loc, sizes, {write}}, init.get()});
     }
@@ -82,7 +83,8 @@ public:
   }
 
   Result describe(tensor::InsertOp insert) {
-    Write write{insert.getResult(), reader.lookup(insert.getIndices()), reader.lookup(insert.getScalar())};
+    Write write{insert.getResult(), reader.lookup(insert.getIndices()),
+                reader.lookup(insert.getScalar())};
     return {{{{loc, {}, {write}}, insert.getDest()}}};
   }
 
@@ -94,10 +96,12 @@ public:
     Expr isInside = pool.constant(Builder(op).getBoolAttr(true));
     for (auto [low, size] : llvm::zip(pad.getMixedLowPad(), program.shapes.of(pad.getSource()))) {
       indices.push_back(pool.add(pool.loop(indices.size()), pool.index(Size::parse(low)), -1));
-      isInside = pool.apply<arith::AndIOp>({isInside, pool.isBelow(indices.back(), pool.index(size))});
+      isInside =
+          pool.apply<arith::AndIOp>({isInside, pool.isBelow(indices.back(), pool.index(size))});
     }
     Expr element = pool.read(pad.getSource(), indices, Bounds::Padded);
-    return map(filler->isZero() ? element : pool.apply<arith::SelectOp>({isInside, element, filler}));
+    return map(filler->isZero() ? element
+                                : pool.apply<arith::SelectOp>({isInside, element, filler}));
   }
 
   Result describe(tensor::ConcatOp concat) {
@@ -123,7 +127,8 @@ public:
 
   Result describe(arith::ConstantOp constant) {
     auto splat = dyn_cast<SplatElementsAttr>(constant.getValue());
-    return splat ? map(pool.constant(cast<TypedAttr>(splat.getSplatValue<Attribute>()))) : std::nullopt;
+    return splat ? map(pool.constant(cast<TypedAttr>(splat.getSplatValue<Attribute>())))
+                 : std::nullopt;
   }
 
   Result describe(ScatterAddOp scatter) {
@@ -134,8 +139,12 @@ public:
     if (failed(reader.read(body)))
       return std::nullopt;
     Expr update = pool.read(scatter.getUpdates(), loops);
-    Write write{scatter.getResult(), reader.lookup(body.getTerminator()->getOperands()), update,
-                isa<FloatType>(update->type) ? Combiner::addf : Combiner::addi, {}, Bounds::Checked};
+    Write write{scatter.getResult(),
+                reader.lookup(body.getTerminator()->getOperands()),
+                update,
+                isa<FloatType>(update->type) ? Combiner::addf : Combiner::addi,
+                {},
+                Bounds::Checked};
     return {{{{loc, sizes, {write}}, scatter.getDest()}}};
   }
 
@@ -208,14 +217,16 @@ private:
 
 bool fitsNest(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor ? tensor.getRank() <= maxLoops && isNestType(tensor.getElementType()) : isNestType(type);
+  return tensor ? tensor.getRank() <= maxLoops && isNestType(tensor.getElementType())
+                : isNestType(type);
 }
 
 } // namespace
 
 Result describe(Program &program, Operation *op) {
   if (op->getNumResults() == 0 || !isa<TensorType>(op->getResult(0).getType()) ||
-      !llvm::all_of(op->getOperandTypes(), fitsNest) || !llvm::all_of(op->getResultTypes(), fitsNest))
+      !llvm::all_of(op->getOperandTypes(), fitsNest) ||
+      !llvm::all_of(op->getResultTypes(), fitsNest))
     return std::nullopt;
   return llvm::TypeSwitch<Operation *, Result>(op)
       .Case<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::InsertOp,
@@ -224,4 +235,4 @@ Result describe(Program &program, Operation *op) {
       .Default(Result());
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -5,7 +5,7 @@
 
 #include "Fusion/Program.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// A nest with one write. The write names the result of the op that it contributes to.
 struct Description {
@@ -17,6 +17,6 @@ struct Description {
 /// Null if no nest can express `op`. The IR does not change.
 std::optional<SmallVector<Description, 1>> describe(Program &program, Operation *op);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_FUSION_DESCRIBE_H

@@ -7,7 +7,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 using Users = DenseMap<Value, SmallVector<Nest *, 2>>;
@@ -25,10 +25,12 @@ public:
       ins.push_back(results.lookupOrDefault(input));
     for (Value output : outputs)
       outs.push_back(startOf(output));
-    auto optional = [&](int64_t value) { return value ? builder.getI64IntegerAttr(value) : nullptr; };
-    auto launch = kernel::LaunchOp::create(builder, loc, ValueRange(outs).getTypes(), ins, outs,
-                                           optional(kernel.tile), optional(kernel.granule),
-                                           kernel.ownsRows);
+    auto optional = [&](int64_t value) {
+      return value ? builder.getI64IntegerAttr(value) : nullptr;
+    };
+    auto launch =
+        kernel::LaunchOp::create(builder, loc, ValueRange(outs).getTypes(), ins, outs,
+                                 optional(kernel.tile), optional(kernel.granule), kernel.ownsRows);
     results.map(outputs, launch.getResults());
 
     Block *body = builder.createBlock(&launch.getBody());
@@ -69,7 +71,8 @@ private:
     for (Nest *stage : kernel.stages) {
       SmallVector<Value> read = readingInPlace(*stage).inputs();
       for (Value value : program.valuesUsedBy(*stage))
-        if (!made.contains(value) && (!isa<TensorType>(value.getType()) || llvm::is_contained(read, value)))
+        if (!made.contains(value) &&
+            (!isa<TensorType>(value.getType()) || llvm::is_contained(read, value)))
           inputs.insert(value);
       made.insert_range(stage->outputs());
     }
@@ -96,8 +99,8 @@ private:
     if (destination && !destination.getDefiningOp<tensor::EmptyOp>())
       return results.lookupOrDefault(destination);
     auto type = cast<RankedTensorType>(output.getType());
-    return tensor::EmptyOp::create(builder, loc, type,
-                                   materializeDynamicSizes(builder, loc, type, program.shapes.of(output)));
+    return tensor::EmptyOp::create(
+        builder, loc, type, materializeDynamicSizes(builder, loc, type, program.shapes.of(output)));
   }
 
   Value declare(Value array, Value source) {
@@ -137,4 +140,4 @@ void exportKernels(Program &program, Block &block, ArrayRef<Kernel> kernels) {
   }
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

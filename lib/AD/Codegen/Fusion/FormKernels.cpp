@@ -7,7 +7,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 void fuseBlock(Program &program, Block &block) {
@@ -58,4 +58,4 @@ void formKernels(ModuleOp module, const Target &target, bool fuses) {
   }
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -4,7 +4,7 @@
 
 #include "mlir/Transforms/RegionUtils.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// Bounds the search for a cycle, so that planning stays linear in huge programs.
 constexpr size_t maxVisitedNodes = 1000;
@@ -106,4 +106,4 @@ void Graph::reorder() {
       op->moveBefore(block.getTerminator());
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -7,7 +7,7 @@
 
 #include "llvm/ADT/SetVector.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// Joins nests into groups that can run as one step, and keeps the steps in a valid order, as in
 /// Pearce and Kelly's dynamic topological sort.
@@ -17,7 +17,9 @@ public:
 
   /// In an order in which they can run. All nests of a group get the same list.
   ArrayRef<Nest *> groupOf(Nest *nest) const { return nodes[nodeOf.at(nest)].nests; }
-  bool precedes(Nest *a, Nest *b) const { return nodes[nodeOf.at(a)].rank < nodes[nodeOf.at(b)].rank; }
+  bool precedes(Nest *a, Nest *b) const {
+    return nodes[nodeOf.at(a)].rank < nodes[nodeOf.at(b)].rank;
+  }
   /// Fails if some other step must run between the two groups.
   LogicalResult join(Nest *a, Nest *b);
   /// Moves the ops of the block into the graph's order, those of a group side by side.
@@ -41,6 +43,6 @@ private:
   DenseMap<Nest *, unsigned> nodeOf;
 };
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_FUSION_GRAPH_H

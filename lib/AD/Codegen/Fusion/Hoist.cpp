@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 void hoistFromLoop(Program &program, Block &block) {
   Operation *loop = block.getParentOp();
@@ -15,13 +15,17 @@ void hoistFromLoop(Program &program, Block &block) {
   loop->walk([&](Operation *op) { overwritten.insert_range(program.updatedBy(op)); });
   for (Nest *nest : program.nestsIn(block)) {
     SmallVector<Value> outputs = nest->outputs();
-    if (llvm::any_of(program.valuesUsedBy(*nest), [&](Value v) { return v.getParentBlock() == &block; }) ||
-        llvm::any_of(outputs, [&](Value v) { return overwritten.contains(v) || program.destinationOf(v); }) ||
-        (!product(nest->sizes).isStatic() && nest->inputs().empty()) || !program.isSpeculatable(*nest))
+    if (llvm::any_of(program.valuesUsedBy(*nest),
+                     [&](Value v) { return v.getParentBlock() == &block; }) ||
+        llvm::any_of(
+            outputs,
+            [&](Value v) { return overwritten.contains(v) || program.destinationOf(v); }) ||
+        (!product(nest->sizes).isStatic() && nest->inputs().empty()) ||
+        !program.isSpeculatable(*nest))
       continue;
     for (Value array : outputs)
       array.getDefiningOp()->moveBefore(loop);
   }
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

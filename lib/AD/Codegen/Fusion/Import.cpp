@@ -9,13 +9,14 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 using Kind = ExprNode::Kind;
 
 SmallVector<unsigned> loopsIn(LoopSet set) {
-  return llvm::filter_to_vector(llvm::seq(maxLoops), [&](unsigned loop) { return set & loopBit(loop); });
+  return llvm::filter_to_vector(llvm::seq(maxLoops),
+                                [&](unsigned loop) { return set & loopBit(loop); });
 }
 
 class Importer {
@@ -68,7 +69,8 @@ private:
     for (auto &[nest, destination] : descriptions) {
       auto result = cast<OpResult>(nest.writes[0].array);
       Value &latest = results[result.getResultNumber()];
-      latest = add(nest, result.getType(), program.shapes.of(result), latest ? latest : destination);
+      latest =
+          add(nest, result.getType(), program.shapes.of(result), latest ? latest : destination);
     }
     op->replaceAllUsesWith(results);
     program.retire(op);
@@ -77,12 +79,14 @@ private:
   /// The element of a tensor whose elements are all the same scalar.
   Expr fillerOf(Value tensor) {
     Nest *producer = program.producerOf(tensor);
-    bool isFill = producer && isView(program, *producer) && !producer->writes[0].value->is(Kind::Read);
+    bool isFill =
+        producer && isView(program, *producer) && !producer->writes[0].value->is(Kind::Read);
     return isFill ? producer->writes[0].value : nullptr;
   }
 
   Value addMap(Location loc, Type type, const Shape &shape, Expr element) {
-    return add({loc, shape, {{nullptr, identityIndices(pool, shape.size()), element}}}, type, shape, {});
+    return add({loc, shape, {{nullptr, identityIndices(pool, shape.size()), element}}}, type, shape,
+               {});
   }
 
   /// Returns the tensor that `nest` makes.
@@ -113,7 +117,8 @@ private:
     if (!destination)
       return tensor::EmptyOp::create(
           builder, nest.loc, write.array.getType(),
-          materializeDynamicSizes(builder, nest.loc, cast<ShapedType>(write.array.getType()), shape));
+          materializeDynamicSizes(builder, nest.loc, cast<ShapedType>(write.array.getType()),
+                                  shape));
     Expr filler = fillerOf(destination);
     if (covers && filler && (filler->is(Kind::Constant) || filler->asInteger())) {
       write.init = filler->attribute ? cast<TypedAttr>(filler->attribute)
@@ -138,7 +143,8 @@ private:
     Type wideType = cast<RankedTensorType>(type).clone(wide);
     Value start = addMap(nest.loc, wideType, shape, widen(pool.read(destination, all)));
     Value sum = add(nest, wideType, shape, start);
-    return addMap(nest.loc, type, shape, pool.apply("arith.truncf", narrow, pool.read(sum, all), nest.loc));
+    return addMap(nest.loc, type, shape,
+                  pool.apply("arith.truncf", narrow, pool.read(sum, all), nest.loc));
   }
 
   /// Makes a sum of products whose factors each lack a loop a plain matrix product, which needs
@@ -157,7 +163,8 @@ private:
       factors[0] = pool.apply<arith::NegFOp>(factors[0]);
     for (int side : {0, 1}) {
       double reuse = 1;
-      for (unsigned loop : loopsIn(write.loops() & factors[1 - side]->loops & ~factors[side]->loops))
+      for (unsigned loop :
+           loopsIn(write.loops() & factors[1 - side]->loops & ~factors[side]->loops))
         reuse *= nest.sizes[loop].estimate();
       if (reuse < (factors[side]->is(Kind::Read) ? 2 : 8))
         return;
@@ -182,4 +189,4 @@ private:
 
 void importNests(Program &program, Block &block) { Importer(program).importBlock(block); }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

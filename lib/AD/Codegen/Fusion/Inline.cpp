@@ -6,7 +6,7 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// Work of this many cycles a vector costs about as much as a store and a load.
@@ -73,7 +73,8 @@ void unrollCoordinates(Program &program, Nest &nest) {
       !write.indices.back()->is(ExprNode::Kind::Loop))
     return;
   LoopSet coordinates = write.indices.back()->loops;
-  int64_t count = countOf(nest, coordinates), terms = countOf(nest, nest.allLoops() & ~write.loops());
+  int64_t count = countOf(nest, coordinates),
+          terms = countOf(nest, nest.allLoops() & ~write.loops());
   if (count <= 1 || count > maxUnrolledWrites || (terms != 0 && terms < 16) ||
       count * nest.expressions().size() > maxNestExpressions)
     return;
@@ -188,4 +189,4 @@ void inlineProducers(Program &program, Block &block) {
   program.eraseDeadCode(block);
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

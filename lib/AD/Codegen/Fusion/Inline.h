@@ -5,7 +5,7 @@
 
 #include "Fusion/Program.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// Larger nests spill registers, and these limits keep fusion linear in the size of a program.
 constexpr size_t maxNestExpressions = 300;
@@ -28,6 +28,6 @@ private:
   DenseMap<Value, int64_t> firstUpdate;
 };
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_FUSION_INLINE_H

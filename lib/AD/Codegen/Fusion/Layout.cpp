@@ -4,7 +4,7 @@
 
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// For a transposition that does not stay in the nearest cache.
@@ -47,7 +47,8 @@ private:
     while (first->getPrevNode() && program.nestAt(first->getPrevNode()) == &nest)
       first = first->getPrevNode();
     OpBuilder builder(first);
-    Expr copy = program.materialize(builder, nest, read, endingIn(last, read->loops, space.reads[read]));
+    Expr copy =
+        program.materialize(builder, nest, read, endingIn(last, read->loops, space.reads[read]));
     replacements[read] = copy;
   }
 
@@ -113,7 +114,8 @@ private:
   double runLength(ArrayRef<unsigned> loops, ArrayRef<const Access *> accesses) {
     Size length = 1;
     for (unsigned loop : llvm::reverse(loops)) {
-      if (llvm::any_of(accesses, [&](const Access *access) { return access->strides[loop] != length; }))
+      if (llvm::any_of(accesses,
+                       [&](const Access *access) { return access->strides[loop] != length; }))
         break;
       length *= nest.sizes[loop];
     }
@@ -145,7 +147,8 @@ private:
       for (unsigned loop : space.loops())
         if (c.loops() & ~b->loops & loopBit(loop))
           rows = std::max(rows, space.estimates[loop]);
-      for (auto [copiesB, copiesC] : {std::pair(false, false), {true, false}, {false, true}, {true, true}}) {
+      for (auto [copiesB, copiesC] :
+           {std::pair(false, false), {true, false}, {false, true}, {true, true}}) {
         SmallVector<unsigned> loops =
             byStride(c.loops() & b->loops & ~a->loops, copiesB || !copiesC ? c : accessB);
         SmallVector<const Access *> inPlace;
@@ -189,4 +192,4 @@ void chooseLayouts(Program &program, Block &block) {
     LayoutChooser(program, *nest).run();
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -4,7 +4,7 @@
 #include "Fusion/Inline.h"
 #include "Fusion/Reads.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// How many earlier readers of a tensor are tried as siblings.
@@ -76,9 +76,11 @@ public:
     SmallVector<Nest *> nests = program.nestsIn(block);
     for (Nest *nest : nests) {
       SmallVector<Value> inputs = current(nest).inputs();
-      llvm::stable_sort(inputs, [&](Value a, Value b) { return program.bytesOf(a) > program.bytesOf(b); });
+      llvm::stable_sort(inputs,
+                        [&](Value a, Value b) { return program.bytesOf(a) > program.bytesOf(b); });
       for (Value input : inputs)
-        if (Nest *producer = program.producerOf(input); producer && input.getParentBlock() == &block)
+        if (Nest *producer = program.producerOf(input);
+            producer && input.getParentBlock() == &block)
           tryMerge(producer, nest);
     }
     DenseMap<Value, SmallVector<Nest *>> readers;
@@ -107,7 +109,8 @@ private:
   Nest &current(Nest *nest) { return *graph.groupOf(nest).front(); }
 
   double cycles(const Nest &nest) {
-    return chooseSchedule(nest, program.spaceOf(nest), program.target, /*mayTranspose=*/true).cycles;
+    return chooseSchedule(nest, program.spaceOf(nest), program.target, /*mayTranspose=*/true)
+        .cycles;
   }
 
   bool updatesWhatOtherUses(const Nest &nest, const Nest &other) {
@@ -160,7 +163,8 @@ private:
       if (isUsedElsewhere(write.array, a, b))
         merged.writes.push_back(write);
     }
-    if (!fitsOneNest(merged) || cycles(merged) > cycles(a) + cycles(b) || failed(graph.join(&a, &b)))
+    if (!fitsOneNest(merged) || cycles(merged) > cycles(a) + cycles(b) ||
+        failed(graph.join(&a, &b)))
       return;
     merged.loc = cycles(a) > cycles(b) ? a.loc : b.loc;
     a = std::move(merged);
@@ -194,7 +198,8 @@ bool alignOnce(Program &program, Nest &consumer, Block &block) {
     return splitLike(program.pool, *producer, written, consumer, indices) ||
            splitLike(program.pool, consumer, indices, *producer, written);
   };
-  return llvm::any_of(consumer.reads(), [&](Expr read) { return align(read->value, read->operands); }) ||
+  return llvm::any_of(consumer.reads(),
+                      [&](Expr read) { return align(read->value, read->operands); }) ||
          llvm::any_of(consumer.writes, [&](const Write &write) {
            return align(program.destinationOf(write.array), write.indices);
          });
@@ -217,4 +222,4 @@ void alignLoops(Program &program, Block &block) {
 
 void mergeNests(Program &program, Block &block) { Merger(program, block).run(); }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -4,13 +4,11 @@
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/SetVector.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 using Kind = ExprNode::Kind;
 
-bool escapes(Value array) {
-  return !llvm::all_of(array.getUsers(), llvm::IsaPred<tensor::DimOp>);
-}
+bool escapes(Value array) { return !llvm::all_of(array.getUsers(), llvm::IsaPred<tensor::DimOp>); }
 
 Value Program::addArray(OpBuilder &builder, Location loc, Type type, Shape shape) {
   Value array = UnrealizedConversionCastOp::create(builder, loc, type, ValueRange()).getResult(0);
@@ -102,7 +100,8 @@ DenseMap<Value, SmallVector<Nest *, 2>> Program::usersIn(Block &block) const {
   for (Nest *nest : nestsIn(block)) {
     SmallVector<Value> used = nest->inputs();
     for (Value array : nest->outputs())
-      if (Value destination = destinationOf(array); destination && !llvm::is_contained(used, destination))
+      if (Value destination = destinationOf(array);
+          destination && !llvm::is_contained(used, destination))
         used.push_back(destination);
     for (Value array : used)
       users[array].push_back(nest);
@@ -155,4 +154,4 @@ void Program::eraseDeadCode(Block &block) {
   }
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -6,7 +6,7 @@
 #include "Fusion/Shapes.h"
 #include "Model/Schedule.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// In the IR, a nest is an empty placeholder op for each tensor that it makes. The placeholders
 /// fix its position, and their uses are all uses by ops that are not nests.
@@ -106,6 +106,6 @@ void exportKernels(Program &program, Block &block, ArrayRef<Kernel> kernels);
 /// True if tasks can share `loop`: each array gets rows from one task alone, or is a small sum.
 bool canSweep(Program &program, const Nest &nest, unsigned loop);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_FUSION_PROGRAM_H

@@ -4,7 +4,7 @@
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 using Kind = ExprNode::Kind;
@@ -48,7 +48,8 @@ public:
   LogicalResult decompose(Expr index, ArrayRef<Size> sizes, SmallVectorImpl<Expr> &digits) {
     size_t start = digits.size();
     digits.append(sizes.size(), pool.integer(0));
-    size_t leading = llvm::find_if(sizes, [](const Size &size) { return size != 1; }) - sizes.begin();
+    size_t leading =
+        llvm::find_if(sizes, [](const Size &size) { return size != 1; }) - sizes.begin();
     if (leading == sizes.size())
       return success();
     Expr rest = index;
@@ -85,7 +86,8 @@ public:
       if (!digits)
         return nullptr;
       SmallVector<Expr> values;
-      Shape radices = llvm::map_to_vector<4>(*digits, [&](Digit d) { return producer.sizes[d.loop]; });
+      Shape radices =
+          llvm::map_to_vector<4>(*digits, [&](Digit d) { return producer.sizes[d.loop]; });
       if (failed(decompose(index, radices, values)))
         return nullptr;
       for (auto [digit, value] : llvm::zip(*digits, values))
@@ -178,8 +180,9 @@ LogicalResult inlineMap(Program &program, const Nest &producer, Nest &consumer) 
   Nest updated = consumer;
   ReadFolder folder(program, updated);
   folder.run([&](Expr read) {
-    return read->value == array && read->bounds == Bounds::Trusted ? folder.throughMap(producer, read)
-                                                                   : nullptr;
+    return read->value == array && read->bounds == Bounds::Trusted
+               ? folder.throughMap(producer, read)
+               : nullptr;
   });
   bool isComplete = !llvm::is_contained(updated.inputs(), array);
   if (isComplete) {
@@ -216,7 +219,8 @@ void foldViews(Program &program, Nest &nest, const DenseSet<Value> &overwritten)
     if (read->bounds != Bounds::Trusted)
       return nullptr;
     if (Nest *producer = program.producerOf(read->value)) {
-      bool folds = isView(program, *producer) && !overwritten.contains(producer->writes[0].value->value);
+      bool folds =
+          isView(program, *producer) && !overwritten.contains(producer->writes[0].value->value);
       return folds ? folder.throughMap(*producer, read) : nullptr;
     }
     return llvm::TypeSwitch<Operation *, Expr>(source)
@@ -228,11 +232,13 @@ void foldViews(Program &program, Nest &nest, const DenseSet<Value> &overwritten)
           if (!position)
             return Expr();
           Value element = op.getElements()[*position];
-          return element.getType().isIndex() ? pool.index(Size::parse(element)) : pool.outer(element);
+          return element.getType().isIndex() ? pool.index(Size::parse(element))
+                                             : pool.outer(element);
         })
         .Case([&](arith::ConstantOp op) {
           auto elements = dyn_cast<DenseElementsAttr>(op.getValue());
-          std::optional<int64_t> position = elements && elements.isSplat() ? 0 : constantPosition(read);
+          std::optional<int64_t> position =
+              elements && elements.isSplat() ? 0 : constantPosition(read);
           return elements && position
                      ? pool.constant(cast<TypedAttr>(elements.getValues<Attribute>()[*position]))
                      : nullptr;
@@ -241,4 +247,4 @@ void foldViews(Program &program, Nest &nest, const DenseSet<Value> &overwritten)
   });
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

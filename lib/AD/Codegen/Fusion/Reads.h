@@ -5,7 +5,7 @@
 
 #include "Fusion/Program.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// Splits a loop of `nest` so that `index` is a multiple of `radix` plus a part below `radix`.
 /// Returns false if no split is needed or none helps.
@@ -21,12 +21,13 @@ bool isView(Program &program, const Nest &nest);
 /// `overwritten` stays a copy, so that the tensor can be updated in place.
 void foldViews(Program &program, Nest &nest, const DenseSet<Value> &overwritten);
 
-/// Unrolls a tiny nest into scalar ops. Returns the tensor that it makes, or null if it is not tiny.
+/// Unrolls a tiny nest into scalar ops. Returns the tensor that it makes, or null if it is not
+/// tiny.
 Value scalarize(Program &program, OpBuilder &builder, const Nest &nest,
                 const DenseSet<Value> &overwritten);
 /// Emits an expression that depends on no loop.
 Value emitScalar(Program &program, OpBuilder &builder, Location loc, Expr expr);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_FUSION_READS_H

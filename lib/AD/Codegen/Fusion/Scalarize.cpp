@@ -8,7 +8,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 using Kind = ExprNode::Kind;
@@ -81,11 +81,12 @@ SmallVector<Type> unpack(TypeRange types) {
 
 void repack(OpBuilder &builder, Location loc, ValueRange old, ValueRange scalars) {
   for (Value value : old) {
-    int64_t count = isTiny(value.getType()) ? cast<ShapedType>(value.getType()).getNumElements() : 1;
-    value.replaceAllUsesWith(
-        isTiny(value.getType())
-            ? tensor::FromElementsOp::create(builder, loc, value.getType(), scalars.take_front(count))
-            : scalars.front());
+    int64_t count =
+        isTiny(value.getType()) ? cast<ShapedType>(value.getType()).getNumElements() : 1;
+    value.replaceAllUsesWith(isTiny(value.getType())
+                                 ? tensor::FromElementsOp::create(builder, loc, value.getType(),
+                                                                  scalars.take_front(count))
+                                 : scalars.front());
     scalars = scalars.drop_front(count);
   }
 }
@@ -101,7 +102,8 @@ void scalarizeCarriesOf(Operation *op) {
     for (Type type : unpack(SmallVector<Type>(block.getArgumentTypes())))
       block.addArgument(type, loc);
     auto inside = OpBuilder::atBlockBegin(&block);
-    repack(inside, loc, block.getArguments().take_front(count), block.getArguments().drop_front(count));
+    repack(inside, loc, block.getArguments().take_front(count),
+           block.getArguments().drop_front(count));
     block.eraseArguments(0, count);
     Operation *terminator = block.getTerminator();
     inside.setInsertionPoint(terminator);
@@ -133,7 +135,8 @@ Value scalarize(Program &program, OpBuilder &builder, const Nest &nest,
   auto type = cast<RankedTensorType>(write.array.getType());
   Value destination = program.destinationOf(write.array);
   int64_t iterations = product(nest.sizes).constant().value_or(0);
-  if (iterations <= 0 || iterations > (isTiny(type) ? maxUnrolledIterations : maxScalarizedElements) ||
+  if (iterations <= 0 ||
+      iterations > (isTiny(type) ? maxUnrolledIterations : maxScalarizedElements) ||
       !(isTiny(type) || destination) ||
       (iterations > 3 && iterations * cyclesOf(nest.expressions()) > maxUnrolledCycles))
     return nullptr;
@@ -142,8 +145,8 @@ Value scalarize(Program &program, OpBuilder &builder, const Nest &nest,
     return llvm::map_to_vector<4>(point, [&](int64_t index) { return pool.integer(index); });
   };
   Nest unrolled{nest.loc, {}, {}};
-  for (ArrayRef<int64_t> point :
-       pointsOf(llvm::map_to_vector(nest.sizes, [](const Size &size) { return *size.constant(); }))) {
+  for (ArrayRef<int64_t> point : pointsOf(
+           llvm::map_to_vector(nest.sizes, [](const Size &size) { return *size.constant(); }))) {
     Nest step = nest;
     step.reindex(pool, {}, integers(point));
     unrolled.writes.push_back(step.writes[0]);
@@ -152,7 +155,8 @@ Value scalarize(Program &program, OpBuilder &builder, const Nest &nest,
   // The first writes stand for the elements as they start.
   bool isKnown = isTiny(type) && llvm::all_of(unrolled.writes, [&](const Write &step) {
                    return llvm::all_of(llvm::zip(step.indices, type.getShape()), [](auto pair) {
-                     return uint64_t(std::get<0>(pair)->asInteger().value_or(-1)) < uint64_t(std::get<1>(pair));
+                     return uint64_t(std::get<0>(pair)->asInteger().value_or(-1)) <
+                            uint64_t(std::get<1>(pair));
                    });
                  });
   if (!isKnown && !destination)
@@ -176,7 +180,8 @@ Value scalarize(Program &program, OpBuilder &builder, const Nest &nest,
     SmallVector<Expr> elements(type.getNumElements());
     for (const Write &step : unrolled.writes) {
       Expr &element = elements[linearize(
-          llvm::map_to_vector(step.indices, [](Expr index) { return *index->asInteger(); }), strides)];
+          llvm::map_to_vector(step.indices, [](Expr index) { return *index->asInteger(); }),
+          strides)];
       element = combine(pool, step.combiner, element, step.value);
     }
     return tensor::FromElementsOp::create(builder, nest.loc, type, writer.emit(elements));
@@ -197,4 +202,4 @@ Value scalarize(Program &program, OpBuilder &builder, const Nest &nest,
   return result;
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

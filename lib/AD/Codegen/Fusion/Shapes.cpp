@@ -6,7 +6,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 Shape parseAll(ArrayRef<OpFoldResult> values) {
@@ -14,7 +14,8 @@ Shape parseAll(ArrayRef<OpFoldResult> values) {
 }
 
 /// Returns the value of `b` that the check compares.
-Value checkEqual(OpBuilder &builder, Location loc, const Size &a, const Size &b, const Twine &what) {
+Value checkEqual(OpBuilder &builder, Location loc, const Size &a, const Size &b,
+                 const Twine &what) {
   Value first = a.materialize(builder, loc, builder.getI64Type());
   Value second = b.materialize(builder, loc, builder.getI64Type());
   kernel::CheckOp::create(
@@ -43,9 +44,10 @@ Shape Shapes::of(Value tensor) {
     OpBuilder builder(tensor.getContext());
     builder.setInsertionPointAfterValue(tensor);
     for (auto [dim, size] : llvm::enumerate(type.getShape()))
-      entry->second.push_back(ShapedType::isDynamic(size)
-                                  ? Size(tensor::DimOp::create(builder, tensor.getLoc(), tensor, dim))
-                                  : Size(size));
+      entry->second.push_back(
+          ShapedType::isDynamic(size)
+              ? Size(tensor::DimOp::create(builder, tensor.getLoc(), tensor, dim))
+              : Size(size));
   }
   Shape shape;
   for (auto [size, fixed] : llvm::zip_equal(entry->second, type.getShape()))
@@ -121,7 +123,8 @@ Shape Shapes::loopSizes(linalg::LinalgOp op) {
       continue;
     for (auto [expr, size] :
          llvm::zip(op.getMatchingIndexingMap(&operand).getResults(), of(operand.get())))
-      if (auto dim = dyn_cast<AffineDimExpr>(expr); dim && (!sizes[dim.getPosition()] || size.isStatic()))
+      if (auto dim = dyn_cast<AffineDimExpr>(expr);
+          dim && (!sizes[dim.getPosition()] || size.isStatic()))
         sizes[dim.getPosition()] = size;
   }
   return llvm::map_to_vector<4>(sizes, [](const std::optional<Size> &size) { return *size; });
@@ -158,4 +161,4 @@ void Shapes::requireEqual(Operation *op, const Size &first, const Size &second, 
   checkEqual(builder, op->getLoc(), a, b, what);
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -7,7 +7,7 @@
 
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 class Shapes {
 public:
@@ -36,6 +36,6 @@ void insertChecks(Block &block, Shapes &shapes);
 /// Checks that `index` is in `[0, size)`.
 void checkIndex(OpBuilder &builder, Location loc, const Size &index, const Size &size);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_FUSION_SHAPES_H

@@ -4,7 +4,7 @@
 
 #include "llvm/ADT/EquivalenceClasses.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// Each task keeps a sum of its own of up to this size.
@@ -24,7 +24,8 @@ std::optional<Rows> rowsReached(Program &program, const Nest &nest, Value array,
   for (Expr read : nest.reads())
     if (read->value == array)
       accesses.push_back(read->operands);
-  auto rows = llvm::map_to_vector(accesses, [&](ArrayRef<Expr> at) { return rowsOf(at, loop, nest.sizes); });
+  auto rows = llvm::map_to_vector(accesses,
+                                  [&](ArrayRef<Expr> at) { return rowsOf(at, loop, nest.sizes); });
   return llvm::all_equal(rows) ? rows.front() : std::nullopt;
 }
 
@@ -81,9 +82,11 @@ private:
       return isProduct && access.strides[loop] == 0 &&
              (!product(program.shapes.of(access.array)).isStatic() ||
               std::min(program.bytesOf(access.array),
-                       space.footprint(access) * elementBytes(nest.writes[0].value->type)) > maxSharedBytes);
+                       space.footprint(access) * elementBytes(nest.writes[0].value->type)) >
+                  maxSharedBytes);
     };
-    bool suits = llvm::none_of(space.writes, isCutAcross) && llvm::none_of(space.writes, isTooLarge);
+    bool suits =
+        llvm::none_of(space.writes, isCutAcross) && llvm::none_of(space.writes, isTooLarge);
     for (const auto &read : space.reads)
       suits &= !isTooLarge(read.second) &&
                !(isCutAcross(read.second) && space.footprint(read.second) >= nest.iterations());
@@ -125,7 +128,8 @@ private:
     if (first.front() == second.front() || first.size() + second.size() > maxStages ||
         a->swept.value_or(loopA) != loopA || b->swept.value_or(loopB) != loopB)
       return;
-    std::optional<unsigned> oldA = std::exchange(a->swept, loopA), oldB = std::exchange(b->swept, loopB);
+    std::optional<unsigned> oldA = std::exchange(a->swept, loopA),
+                            oldB = std::exchange(b->swept, loopB);
     if (canFollow(first, second) && canFollow(second, first) && succeeded(graph.join(a, b)))
       return;
     a->swept = oldA;
@@ -173,7 +177,9 @@ bool canSweep(Program &program, const Nest &nest, unsigned loop) {
       return true;
     bool isRegular = !(write.loops() & loopBit(loop));
     return write.accumulates() && program.bytesOf(write.array) <= maxPartialBytes &&
-           (product(program.shapes.of(write.array)).isStatic() ? program.bytesOf(write.array) <= 2 * nest.iterations() : isRegular);
+           (product(program.shapes.of(write.array)).isStatic()
+                ? program.bytesOf(write.array) <= 2 * nest.iterations()
+                : isRegular);
   });
 }
 
@@ -181,4 +187,4 @@ SmallVector<Kernel> formSweeps(Program &program, Block &block) {
   return SweepFormer(program, block).run();
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

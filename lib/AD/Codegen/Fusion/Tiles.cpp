@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 constexpr double stageEntryCycles = 15;
@@ -20,8 +20,9 @@ public:
         coalesced(space.coalescedInto[loop]),
         perStep(space.estimates[coalesced] / nest.sizes[loop].estimate()) {
     auto count = [&](const Access &access, bool isWritten) {
-      double bytes = std::min(program.bytesOf(access.array),
-                              space.footprint(access) * elementBytes(getElementTypeOrSelf(access.array)));
+      double bytes =
+          std::min(program.bytesOf(access.array),
+                   space.footprint(access) * elementBytes(getElementTypeOrSelf(access.array)));
       if (access.loops() & loopBit(loop)) {
         rowBytes[access.array] = bytes / nest.sizes[loop].estimate();
         if (access.strides[loop].isStatic() && access.strides[loop] != 0)
@@ -84,15 +85,17 @@ void tileSweep(Program &program, Kernel &kernel) {
     }
   }
   double liveBytes = *llvm::max_element(live);
-  double tasks = std::clamp(std::floor(cycles / cyclesPerTask), 1.0, double(program.target.threads));
+  double tasks =
+      std::clamp(std::floor(cycles / cyclesPerTask), 1.0, double(program.target.threads));
   double share = std::ceil(steps / tasks), bestCycles = INFINITY;
 
   auto consider = [&](int64_t tile) {
     double total = 0, bytes = liveBytes * tile;
     for (StageModel &stage : stages)
       total += stage.tileCycles(tile);
-    total += reusedBytes * tile * (std::clamp(bytes / l1Bytes - 0.6, 0.0, 1.0) * l2CyclesPerByte +
-                                   std::clamp(bytes / l2Bytes - 0.4, 0.0, 1.0) * l3CyclesPerByte);
+    total += reusedBytes * tile *
+             (std::clamp(bytes / l1Bytes - 0.6, 0.0, 1.0) * l2CyclesPerByte +
+              std::clamp(bytes / l2Bytes - 0.4, 0.0, 1.0) * l3CyclesPerByte);
     // Tiles that are all whole have static sizes and no masks.
     double tiles = std::ceil(share / tile);
     bool isEven = extent.isStatic() && std::fmod(steps, tile) == 0 && tiles * tile <= 1.03 * share;
@@ -137,8 +140,8 @@ void divideNest(Program &program, Kernel &kernel) {
     int64_t granule = granuleFor(model.narrowest);
     int64_t share = llvm::alignTo(int64_t(std::ceil(steps / threads)), granule);
     double run = std::min(model.narrowest, 1e6) * share;
-    double total = model.tileCycles(std::min<double>(share, steps)) + model.sharedBytes * l3CyclesPerByte +
-                   3 * model.summedBytes * l3CyclesPerByte +
+    double total = model.tileCycles(std::min<double>(share, steps)) +
+                   model.sharedBytes * l3CyclesPerByte + 3 * model.summedBytes * l3CyclesPerByte +
                    bytes * l2CyclesPerByte * std::min(1.0, share / steps) * (1 + 64 / run);
     // Outer loops win ties.
     if (total >= 0.99 * bestCycles)
@@ -149,8 +152,10 @@ void divideNest(Program &program, Kernel &kernel) {
     kernel.tile = isEven ? share : largestTile;
     kernel.granule = isEven ? share : granule;
     double stepsPerSum = maxTermsPerTile * steps / nest.iterations();
-    if (model.summedBytes > 0 && !matrixFactors(nest) && (stepsPerSum < share || !size.isStatic())) {
-      kernel.tile = std::max<int64_t>(llvm::PowerOf2Ceil(stepsPerSum), std::max<int64_t>(granule, 16));
+    if (model.summedBytes > 0 && !matrixFactors(nest) &&
+        (stepsPerSum < share || !size.isStatic())) {
+      kernel.tile =
+          std::max<int64_t>(llvm::PowerOf2Ceil(stepsPerSum), std::max<int64_t>(granule, 16));
       kernel.granule = granule;
     }
   }
@@ -166,4 +171,4 @@ void chooseTiles(Program &program, Kernel &kernel) {
     divideNest(program, kernel);
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

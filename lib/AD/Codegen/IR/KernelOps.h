@@ -14,8 +14,8 @@
 #define GET_OP_CLASSES
 #include "KernelOps.h.inc"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 constexpr StringLiteral indexFault = "an index is out of range; the index and the size are";
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_IR_KERNELOPS_H

@@ -8,7 +8,7 @@
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 bool isArithmetic(Operation *op) {
@@ -44,10 +44,12 @@ Number strongProduct(ScaleOp op, Number a, Number b) {
 
 /// The one quotient that overflows wraps around, where the processor would trap.
 void guardDivision(Code &code, Operation *op) {
-  if (APInt known; matchPattern(op->getOperand(1), m_ConstantInt(&known)) && !known.isZero() && !known.isAllOnes())
+  if (APInt known; matchPattern(op->getOperand(1), m_ConstantInt(&known)) && !known.isZero() &&
+                   !known.isAllOnes())
     return;
   Number a(code, op->getOperand(0)), b(code, op->getOperand(1));
-  code.check(allLanes(code, b.differs(0).value), AD_ERROR_DIVISION_BY_ZERO, "an integer is divided by zero");
+  code.check(allLanes(code, b.differs(0).value), AD_ERROR_DIVISION_BY_ZERO,
+             "an integer is divided by zero");
   if (isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op))
     return;
   Number negates = b.equals(-1);
@@ -81,11 +83,12 @@ Number powerByInteger(Number x, Number n) {
 Number integerPower(Number x, Number n) {
   Code &code = *x.code;
   int64_t width = 8 * elementBytes(x.element());
-  Code::Values last = code.loop(0, width, 1, {x.like(1).value, x.value, n.value}, [&](Size, ValueRange state) {
-    Number result(code, state[0]), base(code, state[1]), rest(code, state[2]);
-    return Code::Values{result.unless((rest & 1).differs(0), result * base).value, (base * base).value,
-                        (rest >> 1).value};
-  });
+  Code::Values last =
+      code.loop(0, width, 1, {x.like(1).value, x.value, n.value}, [&](Size, ValueRange state) {
+        Number result(code, state[0]), base(code, state[1]), rest(code, state[2]);
+        return Code::Values{result.unless((rest & 1).differs(0), result * base).value,
+                            (base * base).value, (rest >> 1).value};
+      });
   return Number(code, last[0]).unless((n < 0) & x.differs(1) & x.differs(-1), 0);
 }
 
@@ -101,7 +104,9 @@ std::optional<Number> expandSimple(Operation *op, ArrayRef<Number> operands) {
       .Case([&](math::IsNaNOp) { return x.isNaN(); })
       .Case([&](math::IsInfOp) { return x.isInfinite(); })
       .Case([&](math::IsFiniteOp) { return x.abs() < INFINITY; })
-      .Case([&](math::IsNormalOp) { return (x.abs() < INFINITY) & !(x.abs() < x.byWidth(0x1p-126, 0x1p-1022)); })
+      .Case([&](math::IsNormalOp) {
+        return (x.abs() < INFINITY) & !(x.abs() < x.byWidth(0x1p-126, 0x1p-1022));
+      })
       .Case([&](math::IPowIOp) { return integerPower(x, operands[1]); })
       .Case<math::PowFOp, math::FPowIOp>([&](auto) { return smallPower(x, op->getOperand(1)); })
       .Case<math::TanOp, math::AsinOp, math::AcosOp, math::AtanOp, math::Atan2Op, math::AsinhOp,
@@ -132,8 +137,12 @@ Formula formulaOf(StringRef name) {
       .Case("math.erf", unary<elementary::erf>)
       .Case("math.sin", unary<elementary::sin>)
       .Case("math.cos", unary<elementary::cos>)
-      .Case("math.powf", +[](ArrayRef<Number> operands) { return elementary::pow(operands[0], operands[1]); })
-      .Case("math.fpowi", +[](ArrayRef<Number> operands) { return powerByInteger(operands[0], operands[1]); })
+      .Case(
+          "math.powf",
+          +[](ArrayRef<Number> operands) { return elementary::pow(operands[0], operands[1]); })
+      .Case(
+          "math.fpowi",
+          +[](ArrayRef<Number> operands) { return powerByInteger(operands[0], operands[1]); })
       .Default(nullptr);
 }
 
@@ -142,13 +151,15 @@ Value callFormula(Code &code, Library &library, StringRef name, ValueRange opera
   Formula formula = formulaOf(name);
   if (isa<VectorType>(operands[0].getType()))
     return formula(numbers(code, operands)).value;
-  return library.call(code, name + "." + nameOf(operands.front().getType()) + "." + nameOf(operands.back().getType()),
-                      operands, operands[0].getType(), [&](Code &inside) {
-                        auto arguments = llvm::map_to_vector(llvm::seq<unsigned>(operands.size()), [&](unsigned i) {
-                          return Number(inside, inside.argument(i));
-                        });
-                        return Code::Values{formula(arguments).value};
-                      })[0];
+  return library.call(
+      code,
+      name + "." + nameOf(operands.front().getType()) + "." + nameOf(operands.back().getType()),
+      operands, operands[0].getType(), [&](Code &inside) {
+        auto arguments = llvm::map_to_vector(llvm::seq<unsigned>(operands.size()), [&](unsigned i) {
+          return Number(inside, inside.argument(i));
+        });
+        return Code::Values{formula(arguments).value};
+      })[0];
 }
 
 } // namespace
@@ -188,9 +199,11 @@ void insertNaNChecks(func::FuncOp function) {
     for (const Number &operand : numbers(code, op->getOperands()))
       if (operand.isFloat())
         isFine = isFine | operand.isNaN();
-    code.check(allLanes(code, isFine.value), AD_ERROR_NAN, "'" + op->getName().getStringRef().str() + "' makes a NaN");
+    code.check(allLanes(code, isFine.value), AD_ERROR_NAN,
+               "'" + op->getName().getStringRef().str() + "' makes a NaN");
     if (auto scale = dyn_cast<ScaleOp>(op)) {
-      Number second(code, scale.getRhs()), plain = scale.getDivide() ? first / second : first * second;
+      Number second(code, scale.getRhs()),
+          plain = scale.getDivide() ? first / second : first * second;
       code.check(allLanes(code, ((!plain.isNaN()) | result.isNaN()).value), AD_ERROR_NAN,
                  "a zero in the chain rule absorbs a slope that is not finite");
     }
@@ -217,4 +230,4 @@ void expandArithmetic(func::FuncOp function, Library &library) {
   });
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -5,7 +5,7 @@
 
 #include "Emit/Code.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// Does the work on f16 and bf16 in f32.
 void widenHalves(func::FuncOp function);
@@ -14,6 +14,6 @@ void insertNaNChecks(func::FuncOp function);
 /// Expands `ad.scale`, integer division and the `math` ops.
 void expandArithmetic(func::FuncOp function, Library &library);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_LOWER_ARITHMETIC_H

@@ -7,7 +7,7 @@
 
 #include <numbers>
 
-namespace mlir::ad::elementary {
+namespace mlir::ad::codegen::elementary {
 namespace {
 
 using namespace polynomials;
@@ -20,7 +20,9 @@ Number horner(Number x, ArrayRef<double> coefficients) {
   return sum;
 }
 
-Number horner(Number x, ArrayRef<double> f32, ArrayRef<double> f64) { return horner(x, x.byWidth(f32, f64)); }
+Number horner(Number x, ArrayRef<double> f32, ArrayRef<double> f64) {
+  return horner(x, x.byWidth(f32, f64));
+}
 
 int mantissaBits(Number x) { return x.byWidth(23, 52); }
 int exponentBias(Number x) { return x.byWidth(127, 1023); }
@@ -44,8 +46,9 @@ Number expm1NearZero(Number r) { return horner(r, expm1F32, expm1F64).fma(r * r,
 /// `offset` is `roundingOffset`, plus the exponent's bias and a shift that keeps the power normal.
 Exponential reduceExponential(Number x, Number offset, bool isBase2 = false) {
   Number rounded = x.fma(isBase2 ? 1 : log2e, offset), n = rounded - offset;
-  Number r = isBase2 ? (x - n) * ln2
-                     : n.fma(x.byWidth(1.9046542121259336e-09, -2.3190468138462996e-17), n.fma(-ln2, x));
+  Number r =
+      isBase2 ? (x - n) * ln2
+              : n.fma(x.byWidth(1.9046542121259336e-09, -2.3190468138462996e-17), n.fma(-ln2, x));
   return {(rounded.bits() << mantissaBits(x)).asFloat(), expm1NearZero(r)};
 }
 
@@ -60,7 +63,8 @@ Number expOfAnyBase(Number x, bool isBase2) {
   x = atMost(x.unless(vanishes, 0), (bias + 1.2) * unit);
   Number isNegative = x < 0;
   double offset = roundingOffset(x) + bias;
-  auto [power, fraction] = reduceExponential(x, x.like(offset - 2).unless(isNegative, offset + 64), isBase2);
+  auto [power, fraction] =
+      reduceExponential(x, x.like(offset - 2).unless(isNegative, offset + 64), isBase2);
   return (power.fma(fraction, power) * x.like(4).unless(isNegative, 0x1p-64)).unless(vanishes, 0);
 }
 
@@ -86,7 +90,8 @@ Logarithm reduceLogarithm(Number x, bool mayBeSubnormal = true) {
   Number exponent = (bits - x.like(std::sqrt(0.5)).bits()) >> mantissaBits(x);
   Number m = (bits - (exponent << mantissaBits(x))).asFloat() - 1;
   // Only AVX-512 converts from i64 directly.
-  Number counted = (exponent + x.like(roundingOffset(x)).bits()).asFloat() - (shift + roundingOffset(x));
+  Number counted =
+      (exponent + x.like(roundingOffset(x)).bits()).asFloat() - (shift + roundingOffset(x));
   if (x.element().isF32())
     return {counted, horner(m, log1pF32).fma(m * m, m)};
   // 2s = m - s m, so the largest term is exact.
@@ -102,11 +107,13 @@ Number withLogarithmsLimits(Number result, Number x) {
 Number sinAfter(Number x, int quarters, StringRef name) {
   Number rounded = x.fma(2 / std::numbers::pi, roundingOffset(x)), n = rounded - roundingOffset(x);
   Number r = x;
-  for (double part : x.byWidth(std::array{1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15},
-                               std::array{1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33}))
+  for (double part :
+       x.byWidth(std::array{1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15},
+                 std::array{1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33}))
     r = n.fma(-part, r);
   Number z = r * r, quadrant = rounded.bits() + quarters;
-  Number sine = horner(z, sinF32, sinF64).fma(z * r, r), cosine = horner(z, cosF32, cosF64).fma(z, 1);
+  Number sine = horner(z, sinF32, sinF64).fma(z * r, r),
+         cosine = horner(z, cosF32, cosF64).fma(z, 1);
   Number sign = (quadrant & 2) << x.byWidth(30, 62);
   Number result = (sine.unless((quadrant & 1).differs(0), cosine).bits() ^ sign).asFloat();
   if (quarters == 0)
@@ -114,9 +121,10 @@ Number sinAfter(Number x, int quarters, StringRef name) {
   // Beyond this, three parts of pi are too few.
   Number isHuge = x.abs() > x.byWidth(1e4, 1e9);
   Code &code = *x.code;
-  return {code, code.choose(
-                    allLanes(code, (!isHuge).value), [&] { return Code::Values{result.value}; },
-                    [&] { return Code::Values{result.unless(isHuge, callLibm(name, x)).value}; })[0]};
+  return {code,
+          code.choose(
+              allLanes(code, (!isHuge).value), [&] { return Code::Values{result.value}; },
+              [&] { return Code::Values{result.unless(isHuge, callLibm(name, x)).value}; })[0]};
 }
 
 } // namespace
@@ -125,7 +133,8 @@ Number exp(Number x) { return expOfAnyBase(x, false); }
 Number exp2(Number x) { return expOfAnyBase(x, true); }
 
 Number expm1(Number x) {
-  auto [power, fraction] = reduceExponential(atLeast(atMost(x, (exponentBias(x) + 1.2) * ln2), -50), -1);
+  auto [power, fraction] =
+      reduceExponential(atLeast(atMost(x, (exponentBias(x) + 1.2) * ln2), -50), -1);
   return (power.fma(fraction, power - 0.5) * 2).unless(x.abs() < 0x1p-60, x);
 }
 
@@ -173,8 +182,9 @@ Number log1p(Number x) {
 
 Number erf(Number x) {
   Number a = atMost(x.abs(), x.byWidth(4, 6)), z = a * a;
-  Number logErfc = x.element().isF32() ? horner(a - 2, logErfcF32)
-                                       : (-a).fma(a, horner((a - 2.5) / (a + 2.5), scaledLogErfcF64));
+  Number logErfc = x.element().isF32()
+                       ? horner(a - 2, logErfcF32)
+                       : (-a).fma(a, horner((a - 2.5) / (a + 2.5), scaledLogErfcF64));
   auto [power, fraction] = reduceExponential(logErfc, 0);
   Number tail = x.like(1) - power.fma(fraction, power);
   return horner(z, erfF32, erfF64).fma(a, a).unless(a > 1, tail).withSignOf(x);
@@ -192,24 +202,28 @@ Number pow(Number x, Number y) {
   auto isWhole = [](Number value) { return value.apply<math::TruncOp>().equals(value); };
   Number isInteger = isWhole(y), isOdd = isInteger & !isWhole(y * 0.5);
   magnitude = magnitude.unless(y.equals(0) | x.equals(1) | (x.equals(-1) & y.isInfinite()), 1);
-  return magnitude.unless(isOdd, magnitude.withSignOf(x)).unless((x < 0) & (x > -INFINITY) & !isInteger, NAN);
+  return magnitude.unless(isOdd, magnitude.withSignOf(x))
+      .unless((x < 0) & (x > -INFINITY) & !isInteger, NAN);
 }
 
 Number callLibm(StringRef name, ArrayRef<Number> operands) {
   Number x = operands[0];
   Code &code = *x.code;
   auto call = [&](function_ref<Value(Value)> laneOf) -> Value {
-    auto scalars = llvm::map_to_vector(operands, [&](const Number &operand) { return laneOf(operand.value); });
-    return code.make<func::CallOp>(name.str() + x.byWidth("f", ""), x.element(), scalars).getResult(0);
+    auto scalars =
+        llvm::map_to_vector(operands, [&](const Number &operand) { return laneOf(operand.value); });
+    return code.make<func::CallOp>(name.str() + x.byWidth("f", ""), x.element(), scalars)
+        .getResult(0);
   };
   auto type = dyn_cast<VectorType>(x.type());
   if (!type)
     return {code, call([](Value scalar) { return scalar; })};
   return {code, code.loop(0, type.getNumElements(), 1, x.value, [&](Size lane, ValueRange results) {
             Value position = code.integer(lane);
-            Value result = call([&](Value vector) { return code.make<LLVM::ExtractElementOp>(vector, position); });
+            Value result = call(
+                [&](Value vector) { return code.make<LLVM::ExtractElementOp>(vector, position); });
             return Code::Values{code.make<LLVM::InsertElementOp>(results[0], result, position)};
           })[0]};
 }
 
-} // namespace mlir::ad::elementary
+} // namespace mlir::ad::codegen::elementary

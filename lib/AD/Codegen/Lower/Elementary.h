@@ -6,7 +6,7 @@
 
 #include "Lower/Number.h"
 
-namespace mlir::ad::elementary {
+namespace mlir::ad::codegen::elementary {
 
 Number exp(Number x);
 Number exp2(Number x);
@@ -26,6 +26,6 @@ Number pow(Number x, Number y);
 /// Calls the C library's `name`, or `name` + "f", once for each lane.
 Number callLibm(StringRef name, ArrayRef<Number> operands);
 
-} // namespace mlir::ad::elementary
+} // namespace mlir::ad::codegen::elementary
 
 #endif // AD_CODEGEN_LOWER_ELEMENTARY_H

@@ -7,7 +7,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// A float, an integer or a truth value, scalar or vector. Comparisons of floats are C's.
 class Number {
@@ -32,7 +32,8 @@ public:
   Number like(Operand operand) const {
     if (operand.value)
       return {*code, operand.value};
-    return {*code, isFloat() ? code->real(type(), operand.literal) : code->integer(type(), int64_t(operand.literal))};
+    return {*code, isFloat() ? code->real(type(), operand.literal)
+                             : code->integer(type(), int64_t(operand.literal))};
   }
   template <typename OpType, typename... Operands>
   Number apply(Operands... others) const {
@@ -42,14 +43,23 @@ public:
   Number convert(Type to) const {
     return {*code, code->make<OpType>(shapedLike(type(), to), value)};
   }
-  Number bits() const { return convert<arith::BitcastOp>(code->getIntegerType(element().getIntOrFloatBitWidth())); }
+  Number bits() const {
+    return convert<arith::BitcastOp>(code->getIntegerType(element().getIntOrFloatBitWidth()));
+  }
   Number asFloat() const {
-    return convert<arith::BitcastOp>(element().isInteger(32) ? code->getF32Type() : code->getF64Type());
+    return convert<arith::BitcastOp>(element().isInteger(32) ? code->getF32Type()
+                                                             : code->getF64Type());
   }
 
-  Number operator+(Operand b) const { return isFloat() ? apply<arith::AddFOp>(b) : apply<arith::AddIOp>(b); }
-  Number operator-(Operand b) const { return isFloat() ? apply<arith::SubFOp>(b) : apply<arith::SubIOp>(b); }
-  Number operator*(Operand b) const { return isFloat() ? apply<arith::MulFOp>(b) : apply<arith::MulIOp>(b); }
+  Number operator+(Operand b) const {
+    return isFloat() ? apply<arith::AddFOp>(b) : apply<arith::AddIOp>(b);
+  }
+  Number operator-(Operand b) const {
+    return isFloat() ? apply<arith::SubFOp>(b) : apply<arith::SubIOp>(b);
+  }
+  Number operator*(Operand b) const {
+    return isFloat() ? apply<arith::MulFOp>(b) : apply<arith::MulIOp>(b);
+  }
   Number operator/(Operand b) const { return apply<arith::DivFOp>(b); }
   Number operator-() const { return apply<arith::NegFOp>(); }
   Number operator&(Operand b) const { return apply<arith::AndIOp>(b); }
@@ -58,10 +68,18 @@ public:
   Number operator<<(Operand b) const { return apply<arith::ShLIOp>(b); }
   Number operator>>(Operand b) const { return apply<arith::ShRSIOp>(b); }
   Number operator!() const { return *this ^ 1; }
-  Number operator<(Operand b) const { return compare(arith::CmpFPredicate::OLT, arith::CmpIPredicate::slt, b); }
-  Number operator>(Operand b) const { return compare(arith::CmpFPredicate::OGT, arith::CmpIPredicate::sgt, b); }
-  Number equals(Operand b) const { return compare(arith::CmpFPredicate::OEQ, arith::CmpIPredicate::eq, b); }
-  Number differs(Operand b) const { return compare(arith::CmpFPredicate::UNE, arith::CmpIPredicate::ne, b); }
+  Number operator<(Operand b) const {
+    return compare(arith::CmpFPredicate::OLT, arith::CmpIPredicate::slt, b);
+  }
+  Number operator>(Operand b) const {
+    return compare(arith::CmpFPredicate::OGT, arith::CmpIPredicate::sgt, b);
+  }
+  Number equals(Operand b) const {
+    return compare(arith::CmpFPredicate::OEQ, arith::CmpIPredicate::eq, b);
+  }
+  Number differs(Operand b) const {
+    return compare(arith::CmpFPredicate::UNE, arith::CmpIPredicate::ne, b);
+  }
   Number isNaN() const { return differs(*this); }
   Number isInfinite() const { return abs().equals(INFINITY); }
 
@@ -85,6 +103,6 @@ private:
   }
 };
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_LOWER_NUMBER_H

@@ -21,7 +21,7 @@
 #include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 /// Declares the functions of the C library that the expansions call.
@@ -34,7 +34,8 @@ LogicalResult declareCallees(ModuleOp module, const DenseSet<Operation *> &ownCa
       callee.setPrivate();
       symbols.insert(callee);
     } else if (!ownCalls.contains(call) && callee.getFunctionType() != call.getCalleeType()) {
-      return callee.emitError("the code needs the C library's '") << call.getCallee() << "'; rename this function";
+      return callee.emitError("the code needs the C library's '")
+             << call.getCallee() << "'; rename this function";
     }
     return WalkResult::advance();
   });
@@ -87,7 +88,8 @@ LogicalResult convert(ModuleOp module) {
 /// Turns checks into branches that report the fault and return.
 class FaultLowering {
 public:
-  explicit FaultLowering(ModuleOp module) : module(module), builder(module.getLoc(), module.getContext()) {}
+  explicit FaultLowering(ModuleOp module)
+      : module(module), builder(module.getLoc(), module.getContext()) {}
 
   void lower(LLVM::LLVMFuncOp function) {
     function.walk([&](kernel::StringOp text) {
@@ -104,18 +106,22 @@ public:
       Block *before = check->getBlock(), *after = before->splitBlock(check);
       Block *fault = check.getStatus() == AD_OK ? exit : addReport(function, check, exit);
       builder.setInsertionPointToEnd(before);
-      LLVM::CondBrOp::create(builder, check.getCondition(), after, {}, fault, {}, std::pair(1 << 20, 1));
+      LLVM::CondBrOp::create(builder, check.getCondition(), after, {}, fault, {},
+                             std::pair(1 << 20, 1));
       check.erase();
     }
   }
 
 private:
   Type pointerType() { return LLVM::LLVMPointerType::get(builder.getContext()); }
-  Value number(int64_t value) { return LLVM::ConstantOp::create(builder, builder.getI64Type(), value); }
+  Value number(int64_t value) {
+    return LLVM::ConstantOp::create(builder, builder.getI64Type(), value);
+  }
 
   Value field(LLVM::LLVMFuncOp function, Type type, size_t offset) {
-    Value address = LLVM::GEPOp::create(builder, pointerType(), builder.getI8Type(), function.getArgument(0),
-                                        ArrayRef<LLVM::GEPArg>{int32_t(offset)});
+    Value address =
+        LLVM::GEPOp::create(builder, pointerType(), builder.getI8Type(), function.getArgument(0),
+                            ArrayRef<LLVM::GEPArg>{int32_t(offset)});
     return LLVM::LoadOp::create(builder, type, address);
   }
 
@@ -124,9 +130,10 @@ private:
     LLVM::GlobalOp &global = strings[bytes];
     if (!global) {
       auto atTop = OpBuilder::atBlockBegin(module.getBody());
-      global = LLVM::GlobalOp::create(atTop, module.getLoc(), LLVM::LLVMArrayType::get(builder.getI8Type(), bytes.size()),
-                                      /*isConstant=*/true, LLVM::Linkage::Private,
-                                      "ad.text." + std::to_string(strings.size()), builder.getStringAttr(bytes));
+      global = LLVM::GlobalOp::create(
+          atTop, module.getLoc(), LLVM::LLVMArrayType::get(builder.getI8Type(), bytes.size()),
+          /*isConstant=*/true, LLVM::Linkage::Private, "ad.text." + std::to_string(strings.size()),
+          builder.getStringAttr(bytes));
     }
     return LLVM::AddressOfOp::create(builder, global);
   }
@@ -147,14 +154,15 @@ private:
   Block *addReport(LLVM::LLVMFuncOp function, kernel::CheckOp check, Block *exit) {
     Block *report = builder.createBlock(exit);
     std::string place = describeLocation(check.getLoc());
-    SmallVector<Value> operands{field(function, pointerType(), offsetof(AdContext, fail)), function.getArgument(0),
-                                number(check.getStatus()),
+    SmallVector<Value> operands{field(function, pointerType(), offsetof(AdContext, fail)),
+                                function.getArgument(0), number(check.getStatus()),
                                 string(place + (place.empty() ? "" : ": ") + check.getMessage()),
                                 number(check.getDetails().size())};
     llvm::append_range(operands, check.getDetails());
     operands.append(2 - check.getDetails().size(), number(0));
-    auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(builder.getContext()),
-                                            SmallVector<Type>(ValueRange(operands).drop_front().getTypes()));
+    auto type = LLVM::LLVMFunctionType::get(
+        LLVM::LLVMVoidType::get(builder.getContext()),
+        SmallVector<Type>(ValueRange(operands).drop_front().getTypes()));
     LLVM::CallOp::create(builder, type, operands);
     LLVM::BrOp::create(builder, exit);
     return report;
@@ -181,7 +189,8 @@ LogicalResult lowerToLLVM(ModuleOp module, bool checksNaN) {
   }
   for (auto function : module.getOps<func::FuncOp>())
     if (function.isPrivate() && !function.isDeclaration())
-      function->setAttr("llvm.linkage", LLVM::LinkageAttr::get(module.getContext(), LLVM::Linkage::Internal));
+      function->setAttr("llvm.linkage",
+                        LLVM::LinkageAttr::get(module.getContext(), LLVM::Linkage::Internal));
   if (failed(declareCallees(module, ownCalls)) || failed(convert(module)))
     return failure();
   FaultLowering faults(module);
@@ -190,4 +199,4 @@ LogicalResult lowerToLLVM(ModuleOp module, bool checksNaN) {
   return success();
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

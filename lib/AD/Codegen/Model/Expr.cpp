@@ -2,7 +2,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 using Kind = ExprNode::Kind;
 
@@ -141,4 +141,4 @@ Value emitApply(OpBuilder &builder, Expr apply, ValueRange operands, Type type) 
   return builder.create(state)->getResult(0);
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

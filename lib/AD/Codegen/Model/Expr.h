@@ -10,7 +10,7 @@
 
 #include <deque>
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 struct ExprNode;
 /// Expressions are interned, so equal ones are the same pointer, and fusing two nests shares
@@ -150,6 +150,6 @@ private:
   llvm::DenseSet<Expr, ByContents> interned;
 };
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_MODEL_EXPR_H

@@ -7,14 +7,15 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 using Kind = ExprNode::Kind;
 
 unsigned ExprPool::ByContents::getHashValue(Expr expr) {
   return llvm::hash_combine(expr->kind, expr->type, llvm::hash_combine_range(expr->operands),
                             llvm::hash_combine_range(expr->coefficients), expr->number, expr->value,
-                            expr->attribute, expr->name ? expr->name->getAsOpaquePointer() : nullptr);
+                            expr->attribute,
+                            expr->name ? expr->name->getAsOpaquePointer() : nullptr);
 }
 
 bool ExprPool::ByContents::isEqual(Expr a, Expr b) {
@@ -103,7 +104,8 @@ Expr ExprPool::constant(TypedAttr value) {
 }
 
 Expr ExprPool::outer(Value value) {
-  if (TypedAttr known; matchPattern(value, m_Constant(&known)) && isa<IntegerAttr, FloatAttr>(known))
+  if (TypedAttr known;
+      matchPattern(value, m_Constant(&known)) && isa<IntegerAttr, FloatAttr>(known))
     return constant(known);
   return intern({.kind = Kind::Outer, .type = value.getType(), .value = value});
 }
@@ -168,7 +170,8 @@ Expr ExprPool::simplify(const ExprNode &node) {
     return operands[0]->operands[0];
   if (node.isOp<ScaleOp>()) {
     bool divides = !cast<DictionaryAttr>(node.attribute).empty();
-    if (llvm::any_of(operands, [](Expr e) { return e->asFloat() && e->asFloat()->isFiniteNonZero(); }))
+    if (llvm::any_of(operands,
+                     [](Expr e) { return e->asFloat() && e->asFloat()->isFiniteNonZero(); }))
       return divides ? apply<arith::DivFOp>(operands, node.loc)
                      : apply<arith::MulFOp>(operands, node.loc);
     if (operands[0]->isZero() || (!divides && operands[1]->isZero()))
@@ -249,4 +252,4 @@ void ExprPool::substitute(MutableArrayRef<Expr> roots, ArrayRef<Expr> loops) {
   rewrite(roots, [&](Expr expr) { return expr->is(Kind::Loop) ? loops[expr->number] : expr; });
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -1,6 +1,6 @@
 #include "Model/LoopSpace.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 using Kind = ExprNode::Kind;
@@ -51,7 +51,8 @@ LoopSpace::LoopSpace(const Nest &nest, LayoutOf layoutOf, std::optional<Tile> ti
   for (Expr read : nest.reads())
     reads[read] = accessOf(nest, read->value, read->operands, read->bounds, layoutOf(read->value));
   for (const Write &write : nest.writes)
-    writes.push_back(accessOf(nest, write.array, write.indices, write.bounds, layoutOf(write.array)));
+    writes.push_back(
+        accessOf(nest, write.array, write.indices, write.bounds, layoutOf(write.array)));
   findComputed(nest);
   coalesce();
 }
@@ -141,4 +142,4 @@ double LoopSpace::footprint(const Access &access) const {
   return elements;
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -7,7 +7,7 @@
 
 #include "llvm/ADT/MapVector.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// Where the elements of an array are, counted in elements from its first.
 struct Layout {
@@ -68,6 +68,6 @@ private:
   void coalesce();
 };
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_MODEL_LOOPSPACE_H

@@ -2,7 +2,7 @@
 
 #include "llvm/ADT/SetVector.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 using Kind = ExprNode::Kind;
@@ -34,7 +34,8 @@ std::optional<SmallVector<Digit, 2>> loopTerms(const LinearForm &form) {
     else if (term->loops)
       return std::nullopt;
   }
-  llvm::stable_sort(digits, [](Digit a, Digit b) { return std::abs(a.weight) > std::abs(b.weight); });
+  llvm::stable_sort(digits,
+                    [](Digit a, Digit b) { return std::abs(a.weight) > std::abs(b.weight); });
   return digits;
 }
 
@@ -104,7 +105,8 @@ void Nest::normalize(ExprPool &pool, function_ref<Shape(Value)> shapeOf) {
   };
   rewrite(pool, [&](Expr expr) {
     if (expr->isOp<arith::CmpIOp>() && expr->operands[0]->type.isIndex() &&
-        expr->operands[1]->asInteger() && expr == pool.isBelow(expr->operands[0], expr->operands[1]) &&
+        expr->operands[1]->asInteger() &&
+        expr == pool.isBelow(expr->operands[0], expr->operands[1]) &&
         isProvablyBelow(expr->operands[0], *expr->operands[1]->asInteger(), sizes))
       return pool.constant(IntegerAttr::get(expr->type, -1));
     if (expr->bounds == Bounds::Trusted)
@@ -227,7 +229,8 @@ std::optional<std::array<Expr, 2>> matrixFactors(const Nest &nest) {
       write.bounds != Bounds::Trusted || !isInjective(write.indices, nest.sizes))
     return std::nullopt;
   auto isRegular = [](ArrayRef<Expr> indices) {
-    return llvm::all_of(indices, [](Expr index) { return loopTerms(LinearForm(index)).has_value(); });
+    return llvm::all_of(indices,
+                        [](Expr index) { return loopTerms(LinearForm(index)).has_value(); });
   };
   Expr a = term->operands[0], b = term->operands[1];
   for (Expr factor : {a, b})
@@ -240,4 +243,4 @@ std::optional<std::array<Expr, 2>> matrixFactors(const Nest &nest) {
   return std::array{a, b};
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

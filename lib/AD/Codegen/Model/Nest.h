@@ -7,7 +7,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 using Combiner = arith::AtomicRMWKind;
 
@@ -81,6 +81,6 @@ std::optional<Rows> rowsOf(ArrayRef<Expr> indices, unsigned loop, ArrayRef<Size>
 /// each factor has a loop that the other lacks.
 std::optional<std::array<Expr, 2>> matrixFactors(const Nest &nest);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_MODEL_NEST_H

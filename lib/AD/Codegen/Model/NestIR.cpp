@@ -8,7 +8,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 using Kind = ExprNode::Kind;
 
@@ -178,4 +178,4 @@ void writeNest(OpBuilder &builder, const Nest &nest, function_ref<Value(Value)> 
                             write.bounds == Bounds::Checked);
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -6,7 +6,7 @@
 #include "IR/KernelOps.h"
 #include "Model/Nest.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// True for the scalar types that nests compute with.
 bool isNestType(Type type);
@@ -58,6 +58,6 @@ Nest readNest(ExprPool &pool, kernel::NestOp op);
 /// `inside` gives the value within the kernel for each array and scalar that the nest uses.
 void writeNest(OpBuilder &builder, const Nest &nest, function_ref<Value(Value)> inside);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_MODEL_NESTIR_H

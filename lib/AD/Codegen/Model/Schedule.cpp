@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 using Kind = ExprNode::Kind;
@@ -138,8 +138,8 @@ double cyclesOf(Expr expr) {
                  math::CeilOp, math::TruncOp, math::RoundEvenOp, math::IsNaNOp, math::IsInfOp,
                  math::IsFiniteOp>())
     return 1;
-  if (isa<math::MathDialect>(expr->name->getDialect()) ||
-      expr->isOp<arith::RemFOp>() || dividesIntegers(*expr->name))
+  if (isa<math::MathDialect>(expr->name->getDialect()) || expr->isOp<arith::RemFOp>() ||
+      dividesIntegers(*expr->name))
     return 24;
   return 1;
 }
@@ -243,4 +243,4 @@ double estimateCycles(const Nest &nest, const LoopSpace &space, const Target &ta
   return chooseSchedule(nest, space, target).cycles;
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -6,7 +6,7 @@
 #include "Model/LoopSpace.h"
 #include "Target.h"
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// Rough cycles for one vector of `expr`, its operands and memory aside.
 double cyclesOf(Expr expr);
@@ -51,6 +51,6 @@ std::optional<ProductSchedule> chooseProductSchedule(const Nest &nest, const Loo
 /// For the whole nest, under whichever schedule it will get.
 double estimateCycles(const Nest &nest, const LoopSpace &space, const Target &target);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_MODEL_SCHEDULE_H

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 namespace {
 
 constexpr double typicalDynamicSize = 256;
@@ -195,4 +195,4 @@ int64_t elementBytes(Type element) {
   return sizeof(int64_t);
 }
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen

@@ -7,7 +7,7 @@
 
 #include <optional>
 
-namespace mlir::ad {
+namespace mlir::ad::codegen {
 
 /// A static size is one without values. Equal polynomials compare equal however they were built,
 /// which lets dynamic shapes fuse and their loops coalesce as static ones do.
@@ -69,6 +69,6 @@ SmallVector<Value> materializeDynamicSizes(OpBuilder &builder, Location loc, Sha
 /// The bytes from one element to the next in memory.
 int64_t elementBytes(Type element);
 
-} // namespace mlir::ad
+} // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_MODEL_SIZE_H
