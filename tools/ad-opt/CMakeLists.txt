@@ -1,2 +1,2 @@
 add_executable(ad-opt ad-opt.cpp)
-target_link_libraries(ad-opt PRIVATE ADTransforms)
+target_link_libraries(ad-opt PRIVATE ADPipeline)

@@ -1,4 +1,4 @@
-#include "AD/Transforms/Passes.h"
+#include "AD/Pipeline.h"
 
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -11,7 +11,8 @@ int main(int argc, char **argv) {
   mlir::registerAllExtensions(registry);
   mlir::registerAllPasses();
   mlir::ad::registerDifferentiation(registry);
-  mlir::ad::registerDifferentiationPasses();
+  mlir::ad::registerCodegen(registry);
+  mlir::ad::registerPasses();
   return mlir::asMainReturnCode(
       mlir::MlirOptMain(argc, argv, "Automatic differentiation for MLIR\n", registry));
 }

@@ -104,6 +104,8 @@ private:
     if (Value scalars = scalarize(program, builder, nest, overwritten))
       return scalars;
     isolateMatrixFactors(nest);
+    // What the nest needs may have been added after its placeholder.
+    array.getDefiningOp()->moveBefore(builder.getBlock(), builder.getInsertionPoint());
     program.define(std::move(nest));
     return array;
   }

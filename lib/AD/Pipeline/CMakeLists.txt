@@ -1,0 +1,1 @@
+ad_library(ADPipeline Pipeline.cpp LINK ADCodegen ADTransforms)
