@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir OUTPUT_VARIA
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(pybind11 3 REQUIRED CONFIG)
 
-ad_library(ADPythonCompiler src/Compiler.cpp LINK ADTransforms ADRuntime)
+ad_library(ADPythonCompiler src/Compiler.cpp src/Opt.cpp LINK ADPipeline ADJacobians ADRuntime)
 
 Python_add_library(_native MODULE WITH_SOABI
   src/Dispatcher.cpp
@@ -18,6 +18,26 @@ set_source_files_properties(src/Dispatcher.cpp src/Program.cpp src/Signature.cpp
 set(package ${CMAKE_CURRENT_BINARY_DIR}/mlir_ad)
 set_target_properties(_native PROPERTIES
   CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${package})
+
+option(AD_SELF_CONTAINED "Link LLVM into the extension, and build nothing else that needs it" OFF)
+if(AD_SELF_CONTAINED)
+  # The archives' CMake targets would bring the shared libraries back. lld takes files in any order,
+  # and from each only what is used.
+  set_target_properties(ADHeaders PROPERTIES INTERFACE_LINK_LIBRARIES "")
+  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  find_library(AD_ZSTD libzstd.a REQUIRED)
+  find_library(AD_OPENMP libomp.so.5 REQUIRED HINTS ${LLVM_LIBRARY_DIR})
+  target_link_libraries(_native PRIVATE ${archives} ${AD_ZSTD} z)
+  # Another library in the process may hold another LLVM.
+  file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit_*; local: *; };")
+  target_link_options(_native PRIVATE
+    LINKER:--gc-sections,--as-needed,-s,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
+  file(REAL_PATH ${AD_OPENMP} openmp)
+  install(FILES ${openmp} DESTINATION mlir_ad RENAME libomp.so.5 COMPONENT python)
+  install(FILES /usr/share/doc/libllvm22/copyright DESTINATION mlir_ad RENAME LLVM-LICENSE
+          COMPONENT python OPTIONAL)
+endif()
 
 if(SKBUILD)
   install(TARGETS _native LIBRARY DESTINATION mlir_ad COMPONENT python)

@@ -1,6 +1,19 @@
 """Automatic differentiation and compilation for the CPU, with the interface of JAX."""
 
-from mlir_ad import config, debug, errors, lax, nn, numpy, random, scipy, test_util, tree, tree_util
+from mlir_ad import (
+    config,
+    debug,
+    errors,
+    lax,
+    logic,
+    nn,
+    numpy,
+    random,
+    scipy,
+    test_util,
+    tree,
+    tree_util,
+)
 from mlir_ad._conveniences import (
     block_until_ready,
     clear_caches,
@@ -26,6 +39,14 @@ from mlir_ad._transforms.derivatives import (
 from mlir_ad._transforms.external import ShapeDtypeStruct, eval_shape, pure_callback
 from mlir_ad._transforms.jacobians import hessian, jacfwd, jacrev, jacrev as jacobian
 from mlir_ad._transforms.jit import _unpickle as _unpickle, jit
+from mlir_ad._transforms.naming import named, named_vjp
+from mlir_ad._transforms.nonsmooth import (
+    clarke_jacobian,
+    find_kinks,
+    limiting_jacobian,
+    limiting_vjp,
+)
+from mlir_ad._transforms.sparse_jacobians import sparse_hessian, sparse_jacobian
 from mlir_ad.test_util import check_grads
 
 __all__ = [
@@ -36,6 +57,7 @@ __all__ = [
     "block_until_ready",
     "check_grads",
     "checkpoint",
+    "clarke_jacobian",
     "clear_caches",
     "config",
     "custom_jvp",
@@ -47,6 +69,7 @@ __all__ = [
     "disable_jit",
     "errors",
     "eval_shape",
+    "find_kinks",
     "float0",
     "grad",
     "hessian",
@@ -56,9 +79,14 @@ __all__ = [
     "jit",
     "jvp",
     "lax",
+    "limiting_jacobian",
+    "limiting_vjp",
     "linear_transpose",
     "linearize",
     "load",
+    "logic",
+    "named",
+    "named_vjp",
     "nn",
     "numpy",
     "parse",
@@ -66,6 +94,8 @@ __all__ = [
     "random",
     "remat",
     "scipy",
+    "sparse_hessian",
+    "sparse_jacobian",
     "test_util",
     "tree",
     "tree_util",

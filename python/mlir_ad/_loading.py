@@ -69,7 +69,7 @@ class LoadedFunction:
     """A function of a `Module`. It returns one array, or a tuple of several."""
 
     def __init__(
-        self, module: "Module", library: Library, description: _native.FunctionDescription
+        self, module: "Module | None", library: Library, description: _native.FunctionDescription
     ) -> None:
         self._module, self._library = module, library
         self._arguments, self._results = description.arguments, description.results

@@ -1,6 +1,7 @@
 """The functions of `mlir_ad.tree`, under the names that `jax.tree_util` gives them."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -61,6 +62,10 @@ class Partial:
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         return self.func(*self.args, *args, **{**self.keywords, **keywords})
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(functools.partial(self.func, *self.args, **self.keywords))
 
     def __repr__(self) -> str:
         return repr(functools.partial(self.func, *self.args, **self.keywords))

@@ -1,6 +1,8 @@
 #include "Compiler.h"
 
 #include "AD/Codegen/Passes.h"
+#include "AD/Jacobians/Kinks.h"
+#include "AD/Jacobians/Sparsity.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Dialect/Affine/IR/ValueBoundsOpInterfaceImpl.h"
@@ -53,6 +55,17 @@ std::shared_ptr<MLIRContext> getContext(size_t sourceBytes) {
   return shared;
 }
 
+/// Lines of Python have no column. The result is empty if the place is unknown.
+std::string describeLocation(Location location) {
+  std::string text;
+  if (auto place = location->findInstanceOf<FileLineColLoc>()) {
+    text = (place.getFilename().getValue() + ":" + Twine(place.getLine())).str();
+    if (place.getColumn())
+      text += ":" + std::to_string(place.getColumn());
+  }
+  return text;
+}
+
 /// One module in the making, with the diagnostics so far.
 class Job {
 public:
@@ -66,6 +79,13 @@ public:
     parse(source.text, "<traced>");
     for (const std::string &library : source.libraries)
       parse(library, "<library>");
+    // Libraries may declare the same function. The traced text comes first, and so numbers the
+    // host's.
+    DenseSet<std::pair<StringAttr, Type>> declared;
+    for (auto function : llvm::make_early_inc_range(module->getOps<func::FuncOp>()))
+      if (function.isExternal() &&
+          !declared.insert({function.getNameAttr(), function.getFunctionType()}).second)
+        function.erase();
     check(verify(*module));
     if (!source.libraries.empty())
       run([](PassManager &manager) { manager.addPass(createSymbolDCEPass()); });
@@ -128,12 +148,8 @@ private:
 
   void addMessage(const Diagnostic &diagnostic, StringRef severity) {
     llvm::raw_string_ostream stream(messages);
-    if (auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>()) {
-      stream << place.getFilename().getValue() << ':' << place.getLine() << ':';
-      if (place.getColumn())
-        stream << place.getColumn() << ':';
-      stream << ' ';
-    }
+    if (std::string place = describeLocation(diagnostic.getLocation()); !place.empty())
+      stream << place << ": ";
     stream << severity << ": " << diagnostic << '\n';
   }
 
@@ -172,16 +188,65 @@ func::FuncOp findEntry(const Job &job, StringRef name) {
   return function;
 }
 
+Compiled compileEntry(Job &job, const Source &source) {
+  FunctionDescription function = describe(findEntry(job, source.entry));
+  std::shared_ptr<Executable> executable =
+      Executable::compile(std::move(job.module), source.entry, source.codegen);
+  job.check(success(executable != nullptr));
+  return {std::move(executable), std::move(function)};
+}
+
+Library makeLibrary(Job &job, const std::string &suffix) {
+  std::vector<FunctionDescription> functions;
+  DenseMap<Attribute, FlatSymbolRefAttr> renamed;
+  for (auto function : job.module->getOps<func::FuncOp>()) {
+    if (function.isExternal())
+      continue;
+    functions.push_back(describe(function));
+    auto reference = FlatSymbolRefAttr::get(function);
+    function.setName(functions.back().name + suffix);
+    function.setPrivate();
+    renamed[reference] = FlatSymbolRefAttr::get(function);
+  }
+  // Types name functions too, and a symbol table does not look there.
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](FlatSymbolRefAttr reference) -> std::optional<Attribute> {
+    return renamed.lookup_or(reference, reference);
+  });
+  replacer.recursivelyReplaceElementsIn(*job.module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+
+  return {job.writeBytecode(), std::move(functions)};
+}
+
 } // namespace
 
 Compiled Source::compile() const {
   Job job(*this);
   job.differentiate(differentiation);
-  FunctionDescription function = describe(findEntry(job, entry));
-  std::shared_ptr<Executable> executable =
-      Executable::compile(std::move(job.module), entry, codegen);
-  job.check(success(executable != nullptr));
-  return {std::move(executable), std::move(function)};
+  return compileEntry(job, *this);
+}
+
+Compiled Source::compileDependence(const std::vector<int64_t> &linear,
+                                   const std::vector<int64_t> &unknown) const {
+  Job job(*this);
+  job.differentiate(differentiation);
+  job.check(convertToDependence(findEntry(job, entry), linear, unknown));
+  job.check(verify(*job.module));
+  return compileEntry(job, *this);
+}
+
+std::pair<Library, std::vector<KinkDescription>>
+Source::exposeKinks(const std::vector<int64_t> &wrt, const std::string &suffix) const {
+  Job job(*this);
+  FailureOr<SmallVector<KinkSite>> sites = ad::exposeKinks(findEntry(job, entry), wrt);
+  job.check(sites);
+  job.check(verify(*job.module));
+  std::vector<KinkDescription> descriptions;
+  for (const KinkSite &site : *sites)
+    descriptions.push_back(
+        {site.kind.str(), describeLocation(site.location), {site.shape.begin(), site.shape.end()}});
+  return {makeLibrary(job, suffix), std::move(descriptions)};
 }
 
 std::string Source::writeBytecode() const { return Job(*this).writeBytecode(); }
@@ -224,33 +289,13 @@ std::vector<std::vector<int64_t>> Source::inferResultShapes() const {
   return shapes;
 }
 
-std::pair<std::string, std::vector<FunctionDescription>>
-python::loadLibrary(const std::string &contents, const std::string &fileName,
-                    const std::string &suffix) {
+Library python::loadLibrary(const std::string &contents, const std::string &fileName,
+                            const std::string &suffix) {
   Job job(contents.size());
   job.parse(contents, fileName);
   job.check(verify(*job.module));
-
-  std::vector<FunctionDescription> functions;
-  DenseMap<Attribute, FlatSymbolRefAttr> renamed;
-  for (auto function : job.module->getOps<func::FuncOp>()) {
+  for (auto function : job.module->getOps<func::FuncOp>())
     if (function->hasAttr("ad.host"))
       job.check(function.emitError("the attribute 'ad.host' is for traced code only"));
-    if (function.isExternal())
-      continue;
-    functions.push_back(describe(function));
-    auto reference = FlatSymbolRefAttr::get(function);
-    function.setName(functions.back().name + suffix);
-    function.setPrivate();
-    renamed[reference] = FlatSymbolRefAttr::get(function);
-  }
-  // Types name functions too, and a symbol table does not look there.
-  AttrTypeReplacer replacer;
-  replacer.addReplacement([&](FlatSymbolRefAttr reference) -> std::optional<Attribute> {
-    return renamed.lookup_or(reference, reference);
-  });
-  replacer.recursivelyReplaceElementsIn(*job.module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
-                                        /*replaceTypes=*/true);
-
-  return {job.writeBytecode(), std::move(functions)};
+  return makeLibrary(job, suffix);
 }

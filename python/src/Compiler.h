@@ -30,6 +30,18 @@ struct Compiled {
   FunctionDescription function;
 };
 
+/// A verified module that can be linked: its functions have a suffix, and are private.
+struct Library {
+  std::string bytecode;
+  /// Under their old names.
+  std::vector<FunctionDescription> functions;
+};
+
+struct KinkDescription {
+  std::string kind, location;
+  std::vector<int64_t> shape;
+};
+
 /// A function, and everything that decides its machine code.
 struct Source {
   std::string text;
@@ -40,6 +52,12 @@ struct Source {
   CodegenOptions codegen;
 
   Compiled compile() const;
+  /// After `convertToDependence`.
+  Compiled compileDependence(const std::vector<int64_t> &linear,
+                             const std::vector<int64_t> &unknown) const;
+  /// The module after `ad::exposeKinks`.
+  std::pair<Library, std::vector<KinkDescription>> exposeKinks(const std::vector<int64_t> &wrt,
+                                                               const std::string &suffix) const;
   /// The module before differentiation, with its libraries.
   std::string writeBytecode() const;
   /// The IR with locations, before or after differentiation.
@@ -49,11 +67,12 @@ struct Source {
   std::vector<std::vector<int64_t>> inferResultShapes() const;
 };
 
-/// Verifies a module, given as text or bytecode, and adds `suffix` to the name of each function
-/// with a body, so that modules can be linked. Returns its bytecode, and those functions under
-/// their old names.
-std::pair<std::string, std::vector<FunctionDescription>>
-loadLibrary(const std::string &contents, const std::string &fileName, const std::string &suffix);
+/// Takes text or bytecode.
+Library loadLibrary(const std::string &contents, const std::string &fileName,
+                    const std::string &suffix);
+
+/// The `main` of `ad-opt`, for the dialects that this project uses.
+int runOpt(std::vector<std::string> arguments);
 
 } // namespace mlir::ad::python
 

@@ -69,18 +69,21 @@ struct Entry {
 /// `(program, constants, layout, guard)` or None, and `_call`, which serves every other call.
 class Dispatcher {
 public:
-  Dispatcher(std::vector<int64_t> staticPositions, py::frozenset staticNames, bool withSizes)
+  Dispatcher(std::vector<int64_t> staticPositions, py::frozenset staticNames, bool withSizes,
+             bool takesOut)
       : staticPositions(std::move(staticPositions)), staticNames(std::move(staticNames)),
-        withSizes(withSizes) {}
+        withSizes(withSizes), takesOut(takesOut) {}
 
   py::object call(py::handle self, PyObject *args, PyObject *kwargs) {
     auto forward = [&](const char *method) {
       return checked(PyObject_Call(self.attr(method).ptr(), args, kwargs));
     };
     Flattener flat(hooks, withSizes);
+    PyObject *out = takesOut && kwargs ? PyDict_GetItemString(kwargs, "out") : nullptr;
     std::optional<size_t> hash;
-    if (!read(stagingTrace).is_none() || !flatten(args, kwargs, flat) ||
-        !(hash = tryHash(flat.signature)))
+    llvm::SmallVector<py::object, 16> destinations;
+    if (!read(stagingTrace).is_none() || (out && !flattenOut(out, flat, destinations)) ||
+        !flatten(args, kwargs, flat) || !(hash = tryHash(flat.signature)))
       return forward("_call");
     llvm::SmallVector<PyObject *, 16> arguments;
     for (const py::object &leaf : flat.leaves)
@@ -94,8 +97,9 @@ public:
       entry = insert(*hash, std::move(flat.signature), plan);
     }
     llvm::append_range(arguments, entry->constants);
-    Results results = entry->program->call(arguments);
-    return rebuild(entry->layout, results);
+    Results results = entry->program->call(arguments, destinations);
+    return out && out != Py_None ? py::reinterpret_borrow<py::object>(out)
+                                 : rebuild(entry->layout, results);
   }
 
   void clear() { std::exchange(entries, decltype(entries)()); }
@@ -127,6 +131,8 @@ private:
     }
     PyObject *name, *value;
     for (Py_ssize_t position = 0; kwargs && PyDict_Next(kwargs, &position, &name, &value);) {
+      if (takesOut && PyUnicode_CompareWithASCIIString(name, "out") == 0)
+        continue;
       flat.addStatic(name);
       if (staticNames.contains(name))
         flat.addStatic(value);
@@ -134,6 +140,15 @@ private:
         return false;
     }
     return true;
+  }
+
+  static bool flattenOut(PyObject *out, Flattener &flat,
+                         llvm::SmallVectorImpl<py::object> &destinations) {
+    if (!flat.addTree(out))
+      return false;
+    destinations = std::exchange(flat.leaves, {});
+    return llvm::all_of(destinations,
+                        [](const py::object &leaf) { return PyArray_Check(leaf.ptr()); });
   }
 
   /// Python explains why a static value cannot be hashed. The top bit is cleared, since `DenseMap`
@@ -178,6 +193,8 @@ private:
   std::vector<int64_t> staticPositions;
   py::frozenset staticNames;
   bool withSizes;
+  /// Whether the keyword `out` holds arrays for the results, and is not the function's own.
+  bool takesOut;
   llvm::DenseMap<size_t, Bucket> entries;
 };
 
@@ -225,7 +242,7 @@ void setUpSlots(PyHeapTypeObject *heapType) {
 
 void mlir::ad::python::defineDispatcher(py::module_ &module) {
   py::class_<Dispatcher>(module, "Dispatcher", py::custom_type_setup(setUpSlots))
-      .def(py::init<std::vector<int64_t>, py::frozenset, bool>())
+      .def(py::init<std::vector<int64_t>, py::frozenset, bool, bool>())
       .def("_forget", &Dispatcher::clear);
   module.def("configure_dispatch", [](py::type arrayClass, py::type weakArrayClass,
                                       py::function flatten, py::object trace, py::object options) {

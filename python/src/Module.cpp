@@ -7,6 +7,9 @@
 #include "Dispatcher.h"
 #include "Program.h"
 
+#include "AD/Jacobians/Sparsity.h"
+
+#include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
 using namespace mlir::ad;
@@ -82,6 +85,16 @@ void defineCompiler(py::module_ &module) {
            py::arg("strong_zero"), py::arg("optimize"), py::arg("check_nans"), py::arg("profile"),
            py::arg("cpu"))
       .def("compile", &Source::compile, WithoutGIL())
+      .def("compile_dependence", &Source::compileDependence, WithoutGIL())
+      .def("expose_kinks",
+           [](const Source &self, const std::vector<int64_t> &wrt, const std::string &suffix) {
+             auto [library, kinks] = self.exposeKinks(wrt, suffix);
+             py::list sites;
+             for (const KinkDescription &kink : kinks)
+               sites.append(py::make_tuple(kink.kind, decode(kink.location), kink.shape));
+             return py::make_tuple(py::bytes(library.bytecode), std::move(library.functions),
+                                   sites);
+           })
       .def("write_bytecode", [](const Source &self) { return py::bytes(self.writeBytecode()); })
       .def("print_ir", &Source::printIR, WithoutGIL())
       .def("print_stage", &Source::printStage, WithoutGIL())
@@ -122,6 +135,14 @@ PYBIND11_MODULE(_native, module) {
   defineCompiler(module);
   defineProgram(module);
   defineDispatcher(module);
+  using Indices = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
+  module.def("color_columns", [](const Indices &starts, const Indices &columns, int64_t count) {
+    std::vector<int64_t> colors =
+        colorColumns(llvm::ArrayRef(starts.data(), starts.size()),
+                     llvm::ArrayRef(columns.data(), columns.size()), count);
+    return Indices(colors.size(), colors.data());
+  });
+  module.def("run_opt", runOpt);
   module.def("get_thread_count", getThreadCount);
   module.def("set_thread_count", setThreadCount);
 }

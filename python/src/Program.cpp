@@ -83,6 +83,29 @@ py::object makeDense(PyObject *object, const ArrayType &type) {
   return array;
 }
 
+llvm::ArrayRef<int64_t> shapeOf(py::handle array) {
+  return llvm::ArrayRef(PyArray_DIMS(asArray(array)), PyArray_NDIM(asArray(array)));
+}
+
+bool canWriteDirectly(py::handle destination, const ArrayType &type,
+                      llvm::ArrayRef<py::object> arguments, llvm::ArrayRef<py::object> others) {
+  PyArrayObject *array = asArray(destination);
+  auto overlaps = [&](const py::object &other) {
+    char *start = PyArray_BYTES(array), *otherStart = PyArray_BYTES(asArray(other));
+    return start < otherStart + PyArray_NBYTES(asArray(other)) && otherStart < start + type.bytes;
+  };
+  return PyArray_DESCR(array) == asDescr(type.dtype) && PyArray_CHKFLAGS(array, NPY_ARRAY_CARRAY) &&
+         shapeOf(destination) == llvm::ArrayRef(type.shape) && llvm::none_of(arguments, overlaps) &&
+         llvm::none_of(others, overlaps);
+}
+
+void copyInto(py::handle destination, py::handle result) {
+  if (shapeOf(destination) != shapeOf(result))
+    throw py::value_error("an array of `out` does not have the shape of its result");
+  if (PyArray_CopyInto(asArray(destination), asArray(result)) < 0)
+    throw py::error_already_set();
+}
+
 PyObject *exceptionFor(CallError::Kind kind) {
   switch (kind) {
   case CallError::Kind::Assertion:
@@ -225,7 +248,8 @@ Program::Program(std::shared_ptr<Executable> executable, py::sequence argumentTy
       dynamicResultRanks += type.shape.size();
 }
 
-Results Program::call(llvm::ArrayRef<PyObject *> arguments) const {
+Results Program::call(llvm::ArrayRef<PyObject *> arguments,
+                      llvm::ArrayRef<py::object> destinations) const {
   if (arguments.size() != argumentTypes.size())
     throw py::type_error("a compiled function got the wrong number of arguments");
   // The references keep the arrays alive, and the sizes are copied, since another thread may
@@ -246,14 +270,17 @@ Results Program::call(llvm::ArrayRef<PyObject *> arguments) const {
   for (auto [array, type] : llvm::zip_equal(dense, argumentTypes))
     inputs.push_back({PyArray_DATA(asArray(array)), takeShape(type)});
   Results results;
-  for (const ArrayType &type : resultTypes) {
+  for (auto [i, type] : llvm::enumerate(resultTypes)) {
     if (type.bytes < 0) {
       results.emplace_back();
       outputs.push_back({nullptr, takeShape(type)});
       continue;
     }
-    PyArrayObject *array = asArray(results.emplace_back(allocate(type)));
-    outputs.push_back({PyArray_DATA(array), PyArray_DIMS(array)});
+    bool isDirect = !destinations.empty() &&
+                    canWriteDirectly(destinations[i], type, dense, destinations.take_front(i));
+    PyArrayObject *array =
+        asArray(results.emplace_back(isDirect ? destinations[i] : allocate(type)));
+    outputs.push_back({PyArray_DATA(array), const_cast<int64_t *>(type.shape.data())});
   }
 
   PythonHost host(callbacks);
@@ -265,5 +292,8 @@ Results Program::call(llvm::ArrayRef<PyObject *> arguments) const {
   for (auto [i, result] : llvm::enumerate(results))
     if (!result)
       result = host.takeResult(i, resultTypes[i], outputs[i]);
+  for (auto [result, destination] : llvm::zip(results, destinations))
+    if (!result.is(destination))
+      copyInto(destination, std::exchange(result, destination));
   return results;
 }

@@ -40,7 +40,9 @@ public:
           py::sequence resultTypes, py::sequence callbacks);
 
   /// The arguments are arrays in any layout, or scalars. Their dtypes and shapes are checked.
-  Results call(llvm::ArrayRef<PyObject *> arguments) const;
+  /// The results are new arrays, or else `destinations`.
+  Results call(llvm::ArrayRef<PyObject *> arguments,
+               llvm::ArrayRef<py::object> destinations = {}) const;
 
 private:
   std::shared_ptr<Executable> executable;

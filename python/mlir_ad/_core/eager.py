@@ -21,6 +21,7 @@ from mlir_ad._core.nodes import (
 )
 from mlir_ad._ir.sizes import shapes_may_agree
 from mlir_ad._ir.types import ArrayType, is_inexact
+from mlir_ad._primitives.layout import zeros
 
 
 class EagerTracer(Tracer):
@@ -138,10 +139,15 @@ class RecordTrace(EagerTrace):
         super().__init__(transformation)
         self._keeps_tapes = keeps_tapes
         self._numbers = itertools.count()
+        self._inputs: list[int] = []
         self._steps: list[_Step] = []
 
     def add_input(self, primal: Any) -> EagerTracer:
-        return EagerTracer(self, snapshot(primal), next(self._numbers), user_location())
+        self._inputs.append(next(self._numbers))
+        return EagerTracer(self, snapshot(primal), self._inputs[-1], user_location())
+
+    def add_zero_input(self, type: ArrayType) -> EagerTracer:
+        return self.add_input(zeros(type))
 
     def add_node(self, node: Node, links: Sequence[Any]) -> list[Any]:
         outputs = self._execute(node, self._keeps_tapes)
@@ -161,7 +167,7 @@ class RecordTrace(EagerTrace):
             if any(number is not None and number in needed for number in step.outputs):
                 needed.update(step.inputs)
                 steps.append(step)
-        known: dict[int | None, Any] = dict(enumerate(tangents))
+        known: dict[int | None, Any] = dict(zip(self._inputs, tangents, strict=True))
         for step in reversed(steps):
             seeds = [*map(known.get, step.inputs)]
             if present(seeds):
@@ -169,10 +175,8 @@ class RecordTrace(EagerTrace):
                 known.pop(None, None)
         return [*map(known.get, outputs)]
 
-    def pull_back(
-        self, cotangents: Sequence[Any], outputs: Sequence[int | None], count: int
-    ) -> list[Any]:
-        """Gives the cotangents of the first `count` values, which are the inputs."""
+    def pull_back(self, cotangents: Sequence[Any], outputs: Sequence[int | None]) -> list[Any]:
+        """Gives the cotangents of the inputs."""
         totals: dict[int | None, Any] = {}
 
         def accumulate(numbers: Sequence[int | None], values: Sequence[Any]) -> None:
@@ -188,7 +192,7 @@ class RecordTrace(EagerTrace):
             seeds = [totals.pop(number, None) for number in step.outputs]
             if present(seeds):
                 accumulate(step.inputs, _sweep(step, step.linear.vjp, seeds))
-        return [*map(totals.get, range(count))]
+        return [*map(totals.get, self._inputs)]
 
 
 def _sweep(step: _Step, linear: Any, seeds: Sequence[Any]) -> Any:

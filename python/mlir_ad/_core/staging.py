@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mlir_ad._core import trees
-from mlir_ad._core.array import Trace, Tracer, check_alive, snapshot, to_operand, type_of
+from mlir_ad._core.array import Trace, Tracer, check_alive, snapshot, to_operand, type_of, wrap
 from mlir_ad._core.dispatch import Primitive, ambient_trace
 from mlir_ad._core.locations import Location, user_location
 from mlir_ad._ir.builder import Builder, Literal, Value
@@ -54,6 +54,8 @@ class StagingTrace(Trace):
         self._is_ambient = ambient
         self._embeds = embeds or _embeds_constants.get()
         self._captures: list[Any] = []
+        #: Positions among the captures.
+        self.zero_inputs: list[int] = []
         self._captured: dict[int, tuple[Any, Any, Value]] = {}
         self._tokens: list[Token[Any]] = []
 
@@ -72,6 +74,12 @@ class StagingTrace(Trace):
     def add_argument(self, type: ArrayType) -> StagedTracer:
         assert not self._captures
         return StagedTracer(self, self.builder.add_argument(type), self._start)
+
+    def add_zero_input(self, type: ArrayType) -> StagedTracer:
+        """An argument that can be added at any time, since it counts as a capture."""
+        self.zero_inputs.append(len(self._captures))
+        self._captures.append(wrap(np.zeros(type.shape, type.dtype), type.weak))
+        return StagedTracer(self, self.builder.add_argument(type), user_location())
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, Tracer) and x._trace is self

@@ -2,6 +2,7 @@
 
 The passes differentiate these as they stand. So each is written for its derivatives to be right
 too: a smooth function never goes through `abs` or `max`, whose slopes at a tie are conventions.
+It picks its formula by detached values, so that the choice does not count as a kink.
 """
 
 import math
@@ -113,7 +114,7 @@ def power(x: Scalar, exponent: Scalar) -> Scalar:
 def hypot(a: Scalar, b: Scalar) -> Scalar:
     if a.dtype != FLOAT64:
         return hypot(a.astype(FLOAT64), b.astype(FLOAT64)).astype(a.dtype)
-    size = abs(a).maximum(abs(b))
+    size = abs(a).maximum(abs(b)).detached()
     scale = (size > 2.0**300).select(2.0**-600, (size < 2.0**-300).select(2.0**600, a.like(1)))
     x, y = a * scale, b * scale
     length = (x * x + y * y).math("sqrt") / scale
@@ -121,7 +122,7 @@ def hypot(a: Scalar, b: Scalar) -> Scalar:
 
 
 def logaddexp(a: Scalar, b: Scalar) -> Scalar:
-    is_first = a > b
+    is_first = a.detached() > b.detached()
     high, low = is_first.select(a, b), is_first.select(b, a)
     gap = (a.equals(b) & is_infinite(a)).select(0, low - high)
     return high + gap.math("exp").math("log1p")
@@ -129,7 +130,7 @@ def logaddexp(a: Scalar, b: Scalar) -> Scalar:
 
 def logistic(x: Scalar) -> Scalar:
     """`1 / (1 + exp(-x))` would lose the slope of its logarithm far below 0."""
-    is_negative = x < 0
+    is_negative = x.detached() < 0
     small = is_negative.select(x, -x).math("exp")
     return is_negative.select(small, 1) / (1 + small)
 
@@ -144,7 +145,7 @@ def _polynomial(x: Scalar, coefficients: list[float]) -> Scalar:
 
 def sinc(x: Scalar) -> Scalar:
     t = x * math.pi
-    is_small = abs(t) < 0.5  # where the quotient's derivatives cancel
+    is_small = abs(t.detached()) < 0.5  # where the quotient's derivatives cancel
     near, far = is_small.select(t, 0), is_small.select(1, t)
     series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(9)]
     return is_small.select(_polynomial(near * near, series), far.math("sin") / far)
@@ -154,15 +155,15 @@ def erf_inverse(x: Scalar) -> Scalar:
     """Winitzki's approximation, good to 2e-3, refined by Halley's method."""
     if x.dtype.itemsize == 2:
         return erf_inverse(x.astype(np.dtype(np.float32))).astype(x.dtype)
-    side = (x < 0).select(-1, x.like(1))
+    side = (x.detached() < 0).select(-1, x.like(1))
     is_edge = abs(x).equals(1)
     target = is_edge.select(0, x * side)
-    fixed = target.apply("ad.stop_gradient")
+    fixed = target.detached()
     logarithm = ((1 - fixed) * (1 + fixed)).math("log") / 0.147
     middle = 2 / (math.pi * 0.147) + logarithm * (0.147 / 2)
     y = ((middle * middle - logarithm).math("sqrt") - middle).maximum(0).math("sqrt")
     for _ in range(3 if x.dtype == FLOAT64 else 2):
-        excess = (target < 0.5).select(y.math("erf") - target, (1 - target) - y.math("erfc"))
+        excess = (fixed < 0.5).select(y.math("erf") - target, (1 - target) - y.math("erfc"))
         step = excess * (y * y).math("exp") * (math.sqrt(math.pi) / 2)
         y = y - step / (1 + y * step)
     return is_edge.select(x * math.inf, y * side)
@@ -177,9 +178,9 @@ _STIRLING_START = 10
 def log_gamma(x: Scalar) -> Scalar:
     if x.dtype != FLOAT64:
         return log_gamma(x.astype(FLOAT64)).astype(x.dtype)
-    is_reflected = x < 0
+    is_reflected = x.detached() < 0
     z = is_reflected.select(1 - x, x)
-    is_small = z < _STIRLING_START
+    is_small = z.detached() < _STIRLING_START
     small = is_small.select(z, 1)
     rising = small
     for k in range(1, _STIRLING_START):
@@ -191,7 +192,7 @@ def log_gamma(x: Scalar) -> Scalar:
     value = is_small.select(value - rising.math("log"), value)
     fraction = is_reflected.select(x - x.math("roundeven"), 0.5)
     reflected = math.log(math.pi) - abs((fraction * math.pi).math("sin")).math("log") - value
-    value = (x.equals(1) | x.equals(2)).select(value - value.apply("ad.stop_gradient"), value)
+    value = (x.equals(1) | x.equals(2)).select(value - value.detached(), value)
     return is_infinite(x).select(math.inf, is_reflected.select(reflected, value))
 
 

@@ -43,6 +43,8 @@ class Library:
 
     name: str
     bytecode: bytes
+    #: Those that it calls. Only a module that was made of traced code has any.
+    references: tuple[HostFunction, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +150,7 @@ def link(entry: Function) -> Module:
         definition = pending.pop()
         if definition.name not in found:
             found[definition.name] = definition
-            if isinstance(definition, Function):
+            if not isinstance(definition, HostFunction):
                 pending += definition.references
     hosted = [d for d in found.values() if isinstance(d, HostFunction)]
     text = [d.definition(d is entry) for d in found.values() if isinstance(d, Function)]

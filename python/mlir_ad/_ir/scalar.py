@@ -76,6 +76,10 @@ class Scalar:
             return Scalar(self.builder, name, self.dtype, self.type)
         return Scalar(self.builder, name, to)
 
+    def detached(self) -> Scalar:
+        """The same value, with a derivative of 0."""
+        return self.apply("ad.stop_gradient")
+
     def math(self, op: str, *others: Any) -> Scalar:
         return self.apply(f"{'complex' if self.kind == 'c' else 'math'}.{op}", *others)
 

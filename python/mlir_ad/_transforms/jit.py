@@ -20,6 +20,7 @@ from mlir_ad._core.dispatch import ambient_trace, innermost_trace
 from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES
 from mlir_ad._core.staging import Closure, label_of, stage
 from mlir_ad._ir.function import link
+from mlir_ad._ir.sizes import shapes_may_agree
 from mlir_ad._ir.types import ArrayType
 from mlir_ad._primitives import control
 from mlir_ad._transforms import storage
@@ -87,6 +88,28 @@ def _complete_static(
     return positions, frozenset(keywords)
 
 
+def _may_take_keyword(fun: Callable[..., Any], name: str) -> bool:
+    if isinstance(fun, storage.StoredFunction):
+        return not fun.takes_out
+    try:
+        parameters = inspect.signature(fun).parameters
+    except (TypeError, ValueError):
+        return True
+    return name in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def _destinations(
+    out: Any, structure: trees.TreeDef, types: Sequence[ArrayType]
+) -> list[np.ndarray]:
+    arrays = trees.flatten_like(structure, out, "out", "the result")
+    for array, type in zip(arrays, types, strict=True):
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"out must hold NumPy arrays, but has {array!r:.80} for {type}")
+        if array.dtype != type.dtype or not shapes_may_agree(array.shape, type.shape):
+            raise ValueError(f"out has an array {type_of(array)} for a result {type}")
+    return arrays
+
+
 class Jitted(_native.Dispatcher):
     """A function from `jit`. Its base class runs the calls whose machine code is known."""
 
@@ -101,7 +124,8 @@ class Jitted(_native.Dispatcher):
         profile: bool,
     ) -> None:
         self._positions, self._names = _complete_static(fun, static_argnums, static_argnames)
-        super().__init__(self._positions, self._names, dynamic_axes is None)
+        self._takes_out = not _may_take_keyword(fun, "out")
+        super().__init__(self._positions, self._names, dynamic_axes is None, self._takes_out)
         functools.update_wrapper(self, fun, updated=())
         self._fun, self._dynamic_axes, self._profiles = fun, dynamic_axes, profile
         self._traces: dict[Hashable, tuple[Closure, trees.TreeDef]] = {}
@@ -207,11 +231,28 @@ class Jitted(_native.Dispatcher):
         settings = options.current()
         if settings.disable_jit:
             return None
+        out = kwargs.pop("out", None) if self._takes_out else None
         call = self._take_apart(args, kwargs)
         traced, guard = self._link(call, [*map(type_of, self._operands(call))])
+        if traced and out is not None:
+            _destinations(out, traced.structure, traced.result_types)
         return traced and (traced.program(settings), tuple(traced.captures), traced.layout(), guard)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        out = kwargs.pop("out", None) if self._takes_out else None
+        result = self._run(args, kwargs)
+        if out is None:
+            return result
+        leaves, structure = trees.flatten_operands(result)
+        if innermost_trace(leaves):
+            raise TypeError("`out` cannot be written under a transformation; use the result")
+        for array, leaf in zip(
+            _destinations(out, structure, [*map(type_of, leaves)]), leaves, strict=True
+        ):
+            np.copyto(array, leaf)
+        return out
+
+    def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         settings = options.current()
         if settings.disable_jit:
             return self._fun(*args, **kwargs)
@@ -235,6 +276,7 @@ class Jitted(_native.Dispatcher):
         traces = [storage.dump_trace(*item) for item in [*self._modules.items()]]
         state = {
             "name": label_of(self._fun),
+            "takes_out": self._takes_out,
             "function": storage.dump_function(self._fun, is_needed=not traces),
             "options": (self._positions, sorted(self._names), self._dynamic_axes, self._profiles),
             "traces": traces,
@@ -248,7 +290,10 @@ def _unpickle(version: int, state: dict[str, Any]) -> Jitted:
             f"this function was pickled in format {version} by a later release of mlir-ad, and "
             f"release {_native.version} reads formats up to {storage.VERSION}"
         )
-    jitted = Jitted(storage.StoredFunction(state["name"], state["function"]), *state["options"])
+    jitted = Jitted(
+        storage.StoredFunction(state["name"], state["takes_out"], state["function"]),
+        *state["options"],
+    )
     jitted._modules.update(storage.load_trace(trace, jitted._profiles) for trace in state["traces"])
     return jitted
 
@@ -270,6 +315,9 @@ def jit(
     profile: bool = False,
 ) -> Any:
     """Compiles `fun` to machine code, once for each combination of shapes and dtypes.
+
+    Unless `fun` could take a keyword `out` itself, the new function does: a tree of NumPy arrays
+    like the result, which it writes to and returns.
 
     Args:
         static_argnums, static_argnames: Arguments that `fun` sees as they are. They must be

@@ -39,12 +39,11 @@ def _record(name: str, fun: FlatFunction, primals: Sequence[Any], keeps_tape: bo
     with RecordTrace(name, keeps_tape) as trace, order.shifted(1):
         outputs, aux = fun(*map(trace.add_input, primals))
         values, numbers = trace.split(outputs)
-    count = len(primals)
 
     def sweep(mode: str, seeds: Sequence[Any]) -> list[Any]:
         if mode == "jvp":
             return _fresh(trace.push_forward(seeds, numbers), seeds)
-        return _fresh(trace.pull_back(seeds, numbers, count), seeds)
+        return _fresh(trace.pull_back(seeds, numbers), seeds)
 
     return Linearized([*map(release, values)], _release_aux(trace, aux), Partial(sweep))
 
@@ -74,7 +73,7 @@ class _Staged:
             self.closure: Closure = trace.finish(label, [*outputs, *aux])
         self.count = len(outputs)
         self.operands = [*primals, *self.closure.captures]
-        self.wrt = tuple(range(len(primals)))
+        self.wrt = (*range(len(primals)), *(len(primals) + i for i in trace.zero_inputs))
         self.result_types = self.closure.function.result_types
         self.primitive = control.call_primitive(self.closure.function)
 
@@ -115,7 +114,7 @@ def _stage(
         if tape is not None and is_home and innermost_trace([tape, *seeds]) is home:
             if mode == "vjp":
                 return bind(requests.sweep(mode), tape, *staged.all_cotangents(seeds))
-            tangents = or_zeros(seeds, function.argument_types[: len(wrt)])
+            tangents = or_zeros(seeds, [function.argument_types[i] for i in wrt])
             return staged.output_tangents(bind(requests.sweep(mode), tape, *tangents))
         # A tape cannot cross into another function, so that one runs the primal for itself.
         inputs, outputs = (given, floats) if mode == "jvp" else (wrt, given)

@@ -25,8 +25,8 @@ VERSION = 1
 class StoredFunction:
     """Stands for the Python function, which is unpickled only if it must be traced again."""
 
-    def __init__(self, name: str, pickled: bytes | None) -> None:
-        self.__name__, self.pickled = name, pickled
+    def __init__(self, name: str, takes_out: bool, pickled: bytes | None) -> None:
+        self.__name__, self.takes_out, self.pickled = name, takes_out, pickled
         self._function: Callable[..., Any] | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,0 +1,1 @@
+ad_library(ADJacobians Coloring.cpp Dependence.cpp Kinks.cpp Normalize.cpp LINK ADAnalysis)

@@ -1,0 +1,39 @@
+#include "AD/Jacobians/Normalize.h"
+
+#include "AD/IR/ADOps.h"
+#include "AD/Support/Calls.h"
+
+#include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+static void inlineCalls(ModuleOp module) {
+  SymbolTable symbols(module);
+  CallGraph graph(symbols);
+  SmallVector<Operation *> pending;
+  auto collect = [&](Operation *op) {
+    if (isa<func::CallOp, CheckpointOp>(op))
+      pending.push_back(op);
+  };
+  module.walk(collect);
+  while (!pending.empty()) {
+    Operation *call = pending.pop_back_val();
+    func::FuncOp callee = graph.getCallee(call);
+    if (callee && callee.getBody().hasOneBlock() && !graph.isRecursive(callee))
+      for (Operation *copy : inlineCall(call, callee))
+        copy->walk(collect);
+  }
+}
+
+LogicalResult ad::normalize(ModuleOp module) {
+  inlineCalls(module);
+  PassManager manager(module.getContext());
+  manager.addPass(createConvertElementwiseToLinalgPass());
+  manager.addPass(createLinalgGeneralizeNamedOpsPass());
+  manager.addPass(createCanonicalizerPass());
+  manager.addPass(createCSEPass());
+  return manager.run(module);
+}
