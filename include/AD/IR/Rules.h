@@ -176,8 +176,11 @@ struct Model<Rule, nullptr, FlowGraph &> : FlowRule::FallbackModel<Model<Rule, n
 };
 
 template <auto Rule>
-struct Model<Rule, nullptr, DecomposeBuilder &> : DecomposeRule::FallbackModel<Model<Rule, nullptr>> {
-  LogicalResult decompose(Operation *op, DecomposeBuilder &b) const { return callRule<Rule>(op, b); }
+struct Model<Rule, nullptr, DecomposeBuilder &>
+    : DecomposeRule::FallbackModel<Model<Rule, nullptr>> {
+  LogicalResult decompose(Operation *op, DecomposeBuilder &b) const {
+    return callRule<Rule>(op, b);
+  }
 };
 
 template <auto Rule>

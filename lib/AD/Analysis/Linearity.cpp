@@ -14,20 +14,21 @@ namespace {
 /// Reports the first requirement of one op that does not hold.
 class Check final : public LinearityCheck {
 public:
-  Check(const Reached &linear, Operation *op) : linear(linear), op(op) {}
+  Check(const FlowAnalysis &flows, const Reached &linear, Operation *op)
+      : flows(flows), linear(linear), op(op) {}
 
   bool isLinear(Value value) const override { return linear.contains(value); }
 
   void requireTerms(ValueRange terms) override {
     for (Value term : terms)
-      if (!isLinear(term) && !isKnownZero(term))
+      if (!isLinear(term) && !isZero(term))
         report("one of its terms is neither linear nor known to be zero", term);
   }
 
   void requireFactors(Value lhs, Value rhs) override {
     if (isLinear(lhs) && isLinear(rhs))
       report("it multiplies two linear values", rhs);
-    else if (!isLinear(lhs) && !isLinear(rhs) && !isKnownZero(lhs))
+    else if (!isLinear(lhs) && !isLinear(rhs) && !isZero(lhs))
       requireTerms(rhs);
   }
 
@@ -50,6 +51,17 @@ public:
   bool hasFailed = false;
 
 private:
+  /// Also looks at what calls return, as far as this many are nested.
+  bool isZero(Value value, int calls = 8) const {
+    auto result = dyn_cast<OpResult>(value);
+    func::FuncOp callee =
+        result ? flows.getTransparentCallee(result.getOwner(), Flow::Linear) : nullptr;
+    if (!callee || !callee.getBody().hasOneBlock() || calls == 0)
+      return isKnownZero(value);
+    return isZero(callee.front().back().getOperand(result.getResultNumber()), calls - 1);
+  }
+
+  const FlowAnalysis &flows;
   const Reached &linear;
   Operation *op;
 };
@@ -77,7 +89,7 @@ bool Linearity::isMixed(Operation *op) const {
 }
 
 LogicalResult Linearity::verifyTerms(Operation *op, ValueRange terms) const {
-  Check check(linear, op);
+  Check check(flows, linear, op);
   check.requireTerms(terms);
   return failure(check.hasFailed);
 }
@@ -91,9 +103,13 @@ LogicalResult Linearity::verify(Operation *root,
       return success();
     if (flows.getTransparentCallee(op, Flow::Linear))
       return verifyCall(op);
-    Check check(linear, op);
+    Check check(flows, linear, op);
     if (auto rule = dyn_cast<TransposeRule>(op)) {
       rule.checkLinearity(check);
+    } else if (auto custom = dyn_cast<CustomTransposeOp>(op)) {
+      for (Value other : custom.getInputs().drop_back(custom.getWrt().size()))
+        check.requireResidual(other);
+      check.requireTerms(custom.getInputs().take_back(custom.getWrt().size()));
     } else {
       auto operands = op->getOperands();
       auto culprit = llvm::find_if(operands, [&](Value operand) { return isLinear(operand); });

@@ -25,8 +25,8 @@ Operation *RuleBuilder::copy(Operation *source) {
 
 Operation *RuleBuilder::copyWith(Operation *source, ValueRange operands) {
   IRMapping captures;
-  visitUsedValuesDefinedAbove(source->getRegions(),
-                              [&](OpOperand *use) { captures.map(use->get(), lookup(use->get())); });
+  visitUsedValuesDefinedAbove(
+      source->getRegions(), [&](OpOperand *use) { captures.map(use->get(), lookup(use->get())); });
   Operation *copied = clone(*source, captures);
   copied->setOperands(operands);
   return copied;

@@ -20,10 +20,13 @@ static Tangent getRadial(Scalar z, Scalar length, Tangent dz) {
 /// The change in the angle of `z`, or 0 at the origin.
 static Tangent getAngular(Scalar z, Tangent dz) {
   Scalar length = z.apply<AbsOp>();
-  return where(length > length.like(0), (im(dz) * (re(z) / length) - re(dz) * (im(z) / length)) / length);
+  return where(length > length.like(0),
+               (im(dz) * (re(z) / length) - re(dz) * (im(z) / length)) / length);
 }
 
-static Scalar replaceZeroByOne(Scalar z) { return where(z.apply<EqualOp>(z.like(0)), z.like(1), z); }
+static Scalar replaceZeroByOne(Scalar z) {
+  return where(z.apply<EqualOp>(z.like(0)), z.like(1), z);
+}
 
 /// The derivative of xⁿ in x. A complex power of 0 is NaN even where its exponent is 0.
 static Tangent powerRule(Scalar x, Scalar n, Scalar y, Tangent dx) {
@@ -36,8 +39,10 @@ static LogicalResult differentiateIntegerPower(PowiOp op, JvpBuilder &b) {
   Scalar x = getPrimal(b, op.getLhs());
   Scalar n(b, arith::SIToFPOp::create(b, op.getType().getElementType(), b.lookup(op.getRhs())));
   Scalar below = getPrimal(b, op.getRhs()).apply<arith::SubIOp>(getPrimal(b, op.getRhs()).like(1));
-  Scalar wraps(b, arith::CmpIOp::create(b, arith::CmpIPredicate::sgt, below.getValue(), b.lookup(op.getRhs())));
-  Scalar power = where(wraps, getPrimal(b, op) / x, Scalar(b, b.copyWith(op, {x.getValue(), below.getValue()})->getResult(0)));
+  Scalar wraps(b, arith::CmpIOp::create(b, arith::CmpIPredicate::sgt, below.getValue(),
+                                        b.lookup(op.getRhs())));
+  Scalar power = where(wraps, getPrimal(b, op) / x,
+                       Scalar(b, b.copyWith(op, {x.getValue(), below.getValue()})->getResult(0)));
   b.setTangent(op, (getTangent(b, op.getLhs()) * makeComplex(n, n.like(0)) * power).getValue());
   return success();
 }
@@ -68,7 +73,8 @@ void ad::attachComplexRules(MLIRContext *c) {
 
   attachExactFormula<AbsOp>(c, [](S z, S y, T dz) { return getRadial(z, y, dz); });
   attachExactFormula<AngleOp>(c, [](S z, S, T dz) { return getAngular(z, dz); });
-  attachFormula<SignOp>(c, [](S z, S y, T dz) { return makeComplex(zeroLike(dz), getAngular(z, dz)) * y; });
+  attachFormula<SignOp>(
+      c, [](S z, S y, T dz) { return makeComplex(zeroLike(dz), getAngular(z, dz)) * y; });
 
   attachFormula<ExpOp>(c, [](S, S y, T dz) { return dz * y; });
   attachFormula<Expm1Op>(c, [](S z, S, T dz) { return dz * z.apply<ExpOp>(); });
@@ -89,8 +95,10 @@ void ad::attachComplexRules(MLIRContext *c) {
     return 4 * e / ((1 + e) * (1 + e));
   };
   attachFormula<TanhOp>(c, [](S z, S, T dz) { return dz * sechSquared(z); });
-  attachFormula<TanOp>(c, [](S z, S, T dz) { return dz * sechSquared(makeComplex(-im(z), re(z))); });
-  attachFormula<Atan2Op>(c, [](S a, S b, S, T da, T db) { return (da * b - db * a) / (a * a + b * b); });
+  attachFormula<TanOp>(c,
+                       [](S z, S, T dz) { return dz * sechSquared(makeComplex(-im(z), re(z))); });
+  attachFormula<Atan2Op>(
+      c, [](S a, S b, S, T da, T db) { return (da * b - db * a) / (a * a + b * b); });
 
   attachTo<addControlFlows, EqualOp, NotEqualOp>(c);
   attachTo<addBitFlows, BitcastOp>(c);

@@ -33,7 +33,8 @@ static void addScatterFlows(ScatterAddOp op, FlowGraph &graph) {
 
 static void checkScatterAdd(ScatterAddOp op, LinearityCheck &check) {
   requireLinearOperands(op, check);
-  visitUsedValuesDefinedAbove(op.getPosition(), [&](OpOperand *use) { check.requireResidual(use->get()); });
+  visitUsedValuesDefinedAbove(op.getPosition(),
+                              [&](OpOperand *use) { check.requireResidual(use->get()); });
 }
 
 static LogicalResult transposeScatterAdd(ScatterAddOp op, TransposeBuilder &b) {
@@ -42,7 +43,8 @@ static LogicalResult transposeScatterAdd(ScatterAddOp op, TransposeBuilder &b) {
     Nest gather(b, b.getSizes(op.getUpdates()));
     b.map(op.getBody()->getArguments(), gather.getIndices());
     b.emitResiduals(*op.getBody());
-    Value element = tensor::ExtractOp::create(b, cotangent, b.lookup(op.getBody()->back().getOperands()));
+    Value element =
+        tensor::ExtractOp::create(b, cotangent, b.lookup(op.getBody()->back().getOperands()));
     b.addCotangent(op.getUpdates(), castTo(b, gather.collect(element), op.getUpdates().getType()));
   }
   b.addCotangent(op.getDest(), cotangent);
@@ -53,7 +55,8 @@ static LogicalResult batchScatterAdd(ScatterAddOp op, BatchBuilder &b) {
   bool isCopied = true;
   Value updates = b.getBatched(op.getUpdates()), destination = b.getBatched(op.getDest());
   b.map(op, createScatterAdd(b, updates, destination, [&](ValueRange indices) {
-          FailureOr<SmallVector<Value>> position = copyForRow(b, *op.getBody(), indices.drop_front(), indices[0]);
+          FailureOr<SmallVector<Value>> position =
+              copyForRow(b, *op.getBody(), indices.drop_front(), indices[0]);
           isCopied = succeeded(position);
           SmallVector<Value> all{indices[0]};
           llvm::append_range(all, position.value_or(SmallVector<Value>()));

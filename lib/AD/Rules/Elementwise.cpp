@@ -73,11 +73,11 @@ static SmallVector<Value> createLike(ImplicitLocOpBuilder &b, Operation *op, Val
 
 static SmallVector<Value> mapOp(ImplicitLocOpBuilder &b, Operation *op, ValueRange operands,
                                 TypeRange types) {
-  SmallVector<Type> elementTypes = llvm::map_to_vector(types, [](Type type) {
-    return cast<ShapedType>(type).getElementType();
+  SmallVector<Type> elementTypes =
+      llvm::map_to_vector(types, [](Type type) { return cast<ShapedType>(type).getElementType(); });
+  return mapElements(b, operands, types, [&](ValueRange elements) {
+    return createLike(b, op, elements, elementTypes);
   });
-  return mapElements(b, operands, types,
-                     [&](ValueRange elements) { return createLike(b, op, elements, elementTypes); });
 }
 
 static LogicalResult decomposeElementwise(Operation *op, DecomposeBuilder &b) {
@@ -89,7 +89,8 @@ static LogicalResult decomposeElementwise(Operation *op, DecomposeBuilder &b) {
   if (!isOnTensors || llvm::any_of(op->getOperandTypes(), llvm::IsaPred<UnrankedTensorType>))
     return failure();
   // One condition may choose between tensors of different sizes.
-  if (auto select = dyn_cast<arith::SelectOp>(op); select && select.getCondition().getType().isInteger(1)) {
+  if (auto select = dyn_cast<arith::SelectOp>(op);
+      select && select.getCondition().getType().isInteger(1)) {
     auto branch = scf::IfOp::create(
         b, select.getCondition(),
         [&](OpBuilder &, Location) { scf::YieldOp::create(b, select.getTrueValue()); },
@@ -104,9 +105,8 @@ static LogicalResult batchScalarOp(Operation *op, BatchBuilder &b) {
       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<ShapedType>))
     return failure();
   int64_t size = getConstantIntValue(b.getBatchSize()).value_or(ShapedType::kDynamic);
-  SmallVector<Type> types = llvm::map_to_vector(op->getResultTypes(), [&](Type type) -> Type {
-    return RankedTensorType::get({size}, type);
-  });
+  SmallVector<Type> types = llvm::map_to_vector(
+      op->getResultTypes(), [&](Type type) -> Type { return RankedTensorType::get({size}, type); });
   b.map(op->getResults(), mapOp(b, op, b.lookup(op->getOperands()), types));
   return success();
 }

@@ -25,7 +25,9 @@ inline SmallVector<OpFoldResult> lookup(RuleBuilder &b, ArrayRef<OpFoldResult> s
 
 inline Scalar getPrimal(RuleBuilder &b, Value source) { return {b, b.lookup(source)}; }
 inline Tangent getTangent(JvpBuilder &b, Value source) { return {b, b.getTangent(source)}; }
-inline Tangent getCotangent(TransposeBuilder &b, Value source) { return {b, b.getCotangent(source)}; }
+inline Tangent getCotangent(TransposeBuilder &b, Value source) {
+  return {b, b.getCotangent(source)};
+}
 
 /// Adds `formula()` to the cotangent of a value if that is linear.
 inline void addIfLinear(TransposeBuilder &b, Value source, function_ref<Tangent()> formula) {

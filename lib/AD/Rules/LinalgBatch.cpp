@@ -37,22 +37,26 @@ FailureOr<SmallVector<Value>> ad::copyForRow(BatchBuilder &b, Block &block, Valu
     Operation *copy = b.clone(op, mapping);
     copy->walk([&](Operation *nested) {
       if (auto index = dyn_cast<linalg::IndexOp>(nested)) {
-        if (auto owner = index->getParentOfType<linalg::LinalgOp>(); !owner || !copy->isAncestor(owner))
+        if (auto owner = index->getParentOfType<linalg::LinalgOp>();
+            !owner || !copy->isAncestor(owner))
           index.setDim(index.getDim() + 1);
       } else if (auto extract = dyn_cast<tensor::ExtractOp>(nested);
                  extract && tensors.contains(extract.getTensor())) {
         extract->insertOperands(1, row);
-      } else if (auto dim = dyn_cast<tensor::DimOp>(nested); dim && tensors.contains(dim.getSource())) {
+      } else if (auto dim = dyn_cast<tensor::DimOp>(nested);
+                 dim && tensors.contains(dim.getSource())) {
         ImplicitLocOpBuilder before(dim.getLoc(), dim);
         dim.getIndexMutable().set((Index(before, dim.getIndex()) + 1).getValue());
       }
     });
   }
-  return llvm::map_to_vector(block.back().getOperands(), [&](Value v) { return mapping.lookup(v); });
+  return llvm::map_to_vector(block.back().getOperands(),
+                             [&](Value v) { return mapping.lookup(v); });
 }
 
 static LogicalResult batchStructured(linalg::LinalgOp op, BatchBuilder &b) {
-  if (!op.hasPureTensorSemantics() || llvm::any_of(op->getOperandTypes(), llvm::IsaPred<VectorType>))
+  if (!op.hasPureTensorSemantics() ||
+      llvm::any_of(op->getOperandTypes(), llvm::IsaPred<VectorType>))
     return failure();
   SmallVector<Value> operands;
   SmallVector<AffineMap> maps;

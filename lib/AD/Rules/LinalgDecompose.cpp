@@ -20,7 +20,8 @@ static bool hasSimpleBody(linalg::LinalgOp op, DecomposeBuilder &b) {
     return false;
   for (Operation &nested : op.getBlock()->without_terminator()) {
     WalkResult effects = nested.walk([](Operation *inner) {
-      bool isHarmless = isa<cf::AssertOp>(inner) || inner->hasTrait<OpTrait::HasRecursiveMemoryEffects>() ||
+      bool isHarmless = isa<cf::AssertOp>(inner) ||
+                        inner->hasTrait<OpTrait::HasRecursiveMemoryEffects>() ||
                         isMemoryEffectFree(inner);
       return isHarmless ? WalkResult::advance() : WalkResult::interrupt();
     });
@@ -28,7 +29,8 @@ static bool hasSimpleBody(linalg::LinalgOp op, DecomposeBuilder &b) {
       return false;
     if (llvm::none_of(nested.getResults(), [&](Value result) { return b.isActive(result); }))
       continue;
-    if (nested.getNumRegions() > 0 || llvm::any_of(nested.getResultTypes(), llvm::IsaPred<ShapedType>))
+    if (nested.getNumRegions() > 0 ||
+        llvm::any_of(nested.getResultTypes(), llvm::IsaPred<ShapedType>))
       return false;
   }
   return true;
@@ -66,20 +68,24 @@ static SmallVector<Value> loopOverReductions(ImplicitLocOpBuilder &b, linalg::Li
   for (auto [loop, size] : llvm::enumerate(loops))
     if (!parallel[loop])
       reductions.push_back(size);
-  return createLoopNest(b, reductions, op.getDpsInits(), [&](ValueRange indices, ValueRange carries) {
-    SmallVector<Value> bound(loops.size());
-    llvm::SmallBitVector dropped(loops.size());
-    for (size_t loop = 0, next = 0; loop < loops.size(); ++loop)
-      if ((dropped[loop] = !parallel[loop]))
-        bound[loop] = indices[next++];
-    Nest step(b, getRunningLoops(loops, bound));
-    SmallVector<Value> elements;
-    for (OpOperand *input : op.getDpsInputOperands())
-      elements.push_back(step.read({input->get(), op.getMatchingIndexingMap(input)}, loops, bound));
-    for (auto [init, carry] : llvm::zip_equal(op.getDpsInitsMutable(), carries))
-      elements.push_back(step.addOutput(carry, compressDims(op.getMatchingIndexingMap(&init), dropped)));
-    return step.yield(cloneBody(b, op, elements, step.getIndices(bound)), /*keepsEffects=*/true);
-  });
+  return createLoopNest(
+      b, reductions, op.getDpsInits(), [&](ValueRange indices, ValueRange carries) {
+        SmallVector<Value> bound(loops.size());
+        llvm::SmallBitVector dropped(loops.size());
+        for (size_t loop = 0, next = 0; loop < loops.size(); ++loop)
+          if ((dropped[loop] = !parallel[loop]))
+            bound[loop] = indices[next++];
+        Nest step(b, getRunningLoops(loops, bound));
+        SmallVector<Value> elements;
+        for (OpOperand *input : op.getDpsInputOperands())
+          elements.push_back(
+              step.read({input->get(), op.getMatchingIndexingMap(input)}, loops, bound));
+        for (auto [init, carry] : llvm::zip_equal(op.getDpsInitsMutable(), carries))
+          elements.push_back(
+              step.addOutput(carry, compressDims(op.getMatchingIndexingMap(&init), dropped)));
+        return step.yield(cloneBody(b, op, elements, step.getIndices(bound)),
+                          /*keepsEffects=*/true);
+      });
 }
 
 static SmallVector<Value> loopOverElements(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
@@ -96,24 +102,27 @@ static SmallVector<Value> loopOverElements(ImplicitLocOpBuilder &b, linalg::Lina
     else
       inits.push_back(init.get());
   }
-  SmallVector<Value> results = createLoopNest(b, loops, inits, [&](ValueRange indices, ValueRange carries) {
-    auto getPosition = [&](OpOperand &operand) { return applyMap(b, op.getMatchingIndexingMap(&operand), indices); };
-    auto read = [&](Value value, OpOperand &operand) -> Value {
-      if (!isa<TensorType>(value.getType()))
-        return value;
-      return tensor::ExtractOp::create(b, value, getPosition(operand));
-    };
-    SmallVector<Value> elements;
-    for (OpOperand *input : op.getDpsInputOperands())
-      elements.push_back(read(input->get(), *input));
-    for (auto [init, carry] : llvm::zip_equal(op.getDpsInitsMutable(), carries))
-      elements.push_back(read(writesEachElementOnce(op, &init) ? init.get() : carry, init));
-    SmallVector<Value> next = cloneBody(b, op, elements, indices);
-    for (auto [init, carry, value] : llvm::zip_equal(op.getDpsInitsMutable(), carries, next))
-      if (!isScalar(init))
-        value = tensor::InsertOp::create(b, value, carry, getPosition(init));
-    return next;
-  });
+  SmallVector<Value> results =
+      createLoopNest(b, loops, inits, [&](ValueRange indices, ValueRange carries) {
+        auto getPosition = [&](OpOperand &operand) {
+          return applyMap(b, op.getMatchingIndexingMap(&operand), indices);
+        };
+        auto read = [&](Value value, OpOperand &operand) -> Value {
+          if (!isa<TensorType>(value.getType()))
+            return value;
+          return tensor::ExtractOp::create(b, value, getPosition(operand));
+        };
+        SmallVector<Value> elements;
+        for (OpOperand *input : op.getDpsInputOperands())
+          elements.push_back(read(input->get(), *input));
+        for (auto [init, carry] : llvm::zip_equal(op.getDpsInitsMutable(), carries))
+          elements.push_back(read(writesEachElementOnce(op, &init) ? init.get() : carry, init));
+        SmallVector<Value> next = cloneBody(b, op, elements, indices);
+        for (auto [init, carry, value] : llvm::zip_equal(op.getDpsInitsMutable(), carries, next))
+          if (!isScalar(init))
+            value = tensor::InsertOp::create(b, value, carry, getPosition(init));
+        return next;
+      });
   for (auto [init, result] : llvm::zip_equal(op.getDpsInitsMutable(), results))
     if (isScalar(init))
       result = tensor::FromElementsOp::create(b, init.get().getType(), result);
@@ -126,7 +135,8 @@ static LogicalResult decomposeStructured(linalg::LinalgOp op, DecomposeBuilder &
     return failure();
   bool isSimple = hasSimpleBody(op, b);
   if (isSimple && llvm::none_of(op->getResults(), [&](OpResult result) {
-        return b.isActive(result) && Output(op, result.getResultNumber()).combiner == Combiner::General;
+        return b.isActive(result) &&
+               Output(op, result.getResultNumber()).combiner == Combiner::General;
       }))
     return failure();
   Sizes loops = getLoopSizes(op, [&](Value operand) { return getSizes(b, operand); });
@@ -145,10 +155,12 @@ static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op, DecomposeBuilder &b)
   AffineMap all = b.getMultiDimIdentityMap(type.getRank()), row = all.dropResult(op.getDimension());
   Type element = type.getElementType(), wide = getAccumulatorType(element);
 
-  Value lowest = createFilled(b, getTensorType(rowSizes, element), rowSizes, createConstant(b, element, -HUGE_VAL));
+  Value lowest = createFilled(b, getTensorType(rowSizes, element), rowSizes,
+                              createConstant(b, element, -HUGE_VAL));
   Nest largest(b, sizes);
   Value candidate = largest.read(op.getInput(), all);
-  Value shift = largest.yield({arith::MaximumFOp::create(b, largest.addOutput(lowest, row), candidate)})[0];
+  Value shift =
+      largest.yield({arith::MaximumFOp::create(b, largest.addOutput(lowest, row), candidate)})[0];
   shift = StopGradientOp::create(b, shift);
 
   Nest exponential(b, sizes);
@@ -156,11 +168,13 @@ static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op, DecomposeBuilder &b)
   Scalar top(b, convertElements(b, exponential.read(shift, row), wide));
   Value powers = exponential.collect((x - top).apply<math::ExpOp>().getValue());
   Nest total(b, sizes);
-  Value sums = total.accumulate(total.read(powers, all), {nullptr, getTensorType(rowSizes, wide), rowSizes}, row);
+  Value sums = total.accumulate(total.read(powers, all),
+                                {nullptr, getTensorType(rowSizes, wide), rowSizes}, row);
   Nest quotient(b, sizes);
   Scalar power(b, quotient.read(powers, all));
-  Value y = quotient.collect(convertElements(b, (power / Scalar(b, quotient.read(sums, row))).getValue(),
-                                             getElementTypeOrSelf(op.getOutput())));
+  Value y =
+      quotient.collect(convertElements(b, (power / Scalar(b, quotient.read(sums, row))).getValue(),
+                                       getElementTypeOrSelf(op.getOutput())));
   return b.replace(op, castTo(b, y, op->getResult(0).getType()));
 }
 

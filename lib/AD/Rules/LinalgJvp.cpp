@@ -42,7 +42,8 @@ public:
         b.setTangent(result, b.getTangent(output.init));
         continue;
       }
-      FailureOr<Value> tangent = output.combiner == Combiner::Extremum ? emitExtremum(output) : emitSum(output);
+      FailureOr<Value> tangent =
+          output.combiner == Combiner::Extremum ? emitExtremum(output) : emitSum(output);
       if (failed(tangent))
         return failure();
       b.setTangent(result, *tangent);
@@ -70,7 +71,8 @@ private:
       Value yielded = op.getBlock()->back().getOperand(result.getResultNumber());
       if (isa<OpResult>(yielded) && yielded.getParentBlock() == op.getBlock() &&
           !matchPattern(yielded, m_Constant()) && writesEachElementOnce(op, init))
-        b.lookup(yielded).replaceAllUsesWith(nest.read(b.lookup(result), op.getMatchingIndexingMap(init)));
+        b.lookup(yielded).replaceAllUsesWith(
+            nest.read(b.lookup(result), op.getMatchingIndexingMap(init)));
     }
     return success();
   }
@@ -131,7 +133,8 @@ private:
 
   /// Whether the candidate of an iteration equals the result. The body must have been emitted.
   Scalar isTied(Nest &nest, const Output &output) {
-    return getPrimal(b, getCandidate(output)) == Scalar(b, nest.read(b.lookup(output.result), output.map));
+    return getPrimal(b, getCandidate(output)) ==
+           Scalar(b, nest.read(b.lookup(output.result), output.map));
   }
 
   Scalar isInitTied(Nest &nest, const Output &output) {
@@ -145,20 +148,25 @@ private:
     auto getNoWinner = [&] { return Scalar(b, Index(b, isFirst ? INT64_MAX : -2).getValue()); };
     Nest start(b, sizes);
     Value winners = start.collect(
-        where(isInitTied(start, output), Scalar(b, Index(b, -1).getValue()), getNoWinner()).getValue());
+        where(isInitTied(start, output), Scalar(b, Index(b, -1).getValue()), getNoWinner())
+            .getValue());
     Nest nest(b, loops);
     if (failed(emitBody(nest)))
       return failure();
     Scalar position = where(isTied(nest, output), getPosition(nest, output), getNoWinner());
     Scalar best(b, nest.addOutput(winners, output.map));
-    return nest.yield((isFirst ? best.apply<arith::MinSIOp>(position) : best.apply<arith::MaxSIOp>(position)).getValue())[0];
+    return nest.yield(
+        (isFirst ? best.apply<arith::MinSIOp>(position) : best.apply<arith::MaxSIOp>(position))
+            .getValue())[0];
   }
 
   /// For each result, 1 over the number of elements that tie.
   FailureOr<Value> findShares(const Output &output, const Sizes &sizes) {
     Type type = getAccumulatorType(output.running.getType());
     auto count = [&](Scalar isCounted) {
-      return where(isCounted, Scalar(b, createConstant(b, type, 1)), Scalar(b, createConstant(b, type, 0))).getValue();
+      return where(isCounted, Scalar(b, createConstant(b, type, 1)),
+                   Scalar(b, createConstant(b, type, 0)))
+          .getValue();
     };
     Nest start(b, sizes);
     Value counts = start.collect(count(isInitTied(start, output)));
@@ -176,13 +184,15 @@ private:
   FailureOr<Value> emitExtremum(const Output &output) {
     bool isSplit = b.getTieRule() == TieRule::Split;
     Destination destination = getDestination(output, nullptr);
-    FailureOr<Value> ties = isSplit ? findShares(output, destination.sizes) : findWinners(output, destination.sizes);
+    FailureOr<Value> ties =
+        isSplit ? findShares(output, destination.sizes) : findWinners(output, destination.sizes);
     if (failed(ties))
       return failure();
     if (Value tangent = b.getTangent(output.init)) {
       Nest start(b, destination.sizes);
       Scalar wins = isSplit ? isInitTied(start, output)
-                            : isEqualIndex({b, start.read(*ties, start.getIdentity())}, {b, Index(b, -1).getValue()});
+                            : isEqualIndex({b, start.read(*ties, start.getIdentity())},
+                                           {b, Index(b, -1).getValue()});
       Value share = where(wins, Tangent(b, start.read(tangent, start.getIdentity()))).getValue();
       if (share)
         destination.tensor = castTo(b, start.collect(share), destination.type);
@@ -191,15 +201,17 @@ private:
       Nest nest(b, loops);
       if (failed(emitBody(nest)))
         return failure();
-      Scalar wins = isSplit ? isTied(nest, output)
-                            : isEqualIndex({b, nest.read(*ties, output.map)}, getPosition(nest, output));
+      Scalar wins =
+          isSplit ? isTied(nest, output)
+                  : isEqualIndex({b, nest.read(*ties, output.map)}, getPosition(nest, output));
       if (Value term = where(wins, getTangent(b, getCandidate(output))).getValue())
         destination.tensor = nest.accumulate(term, destination, output.map);
     }
     if (!isSplit || !destination.tensor)
       return destination.tensor;
     Nest mean(b, destination.sizes);
-    Scalar share(b, convertElements(b, mean.read(*ties, mean.getIdentity()), output.running.getType()));
+    Scalar share(
+        b, convertElements(b, mean.read(*ties, mean.getIdentity()), output.running.getType()));
     Scalar sum(b, mean.read(destination.tensor, mean.getIdentity()));
     return castTo(b, mean.collect((sum * share).getValue()), destination.type);
   }

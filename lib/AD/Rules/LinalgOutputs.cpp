@@ -50,7 +50,8 @@ static Combiner classify(linalg::LinalgOp op, OpOperand *init, Value own, Value 
   if (sums.contains(yielded))
     return Combiner::Sum;
   Operation *last = yielded.getDefiningOp();
-  if (isa_and_present<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp>(last))
+  if (isa_and_present<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp>(
+          last))
     for (unsigned side : {0, 1})
       if (last->getOperand(side) == own && !running.contains(last->getOperand(1 - side)))
         return Combiner::Extremum;

@@ -141,29 +141,33 @@ private:
       FailureOr<Value> term = emitBody(nest, gather);
       if (failed(term) || !*term)
         return term;
-      updates = nest.accumulate(convertElements(b, *term, wide), {nullptr, getTensorType(sizes, wide), sizes}, map);
+      updates = nest.accumulate(convertElements(b, *term, wide),
+                                {nullptr, getTensorType(sizes, wide), sizes}, map);
     }
     Value table = gather.getTensor();
-    Value sums = createScatterAdd(b, updates, convertElements(b, b.getCotangentOrZero(table), wide), [&](ValueRange kept) {
-      SmallVector<Value> indices =
-          applyMap(b, inverseAndBroadcastProjectedPermutation(map), kept);
-      IRMapping mapping;
-      for (Value value : needed)
-        if (!op->getRegion(0).isAncestor(value.getParentRegion()))
-          mapping.map(value, b.lookup(value));
-      for (OpOperand &operand : op->getOpOperands()) {
-        Value argument = op.getMatchingBlockArgument(&operand);
-        if (!needed.contains(argument))
-          continue;
-        Value input = b.lookup(operand.get());
-        if (isa<TensorType>(input.getType()))
-          input = tensor::ExtractOp::create(b, input, applyMap(b, op.getMatchingIndexingMap(&operand), indices));
-        mapping.map(argument, input);
-      }
-      for (Operation *nested : positionOps)
-        cloneBodyOp(b, *nested, mapping, indices);
-      return llvm::map_to_vector(gather.getIndices(), [&](Value index) { return mapping.lookup(index); });
-    });
+    Value sums = createScatterAdd(
+        b, updates, convertElements(b, b.getCotangentOrZero(table), wide), [&](ValueRange kept) {
+          SmallVector<Value> indices =
+              applyMap(b, inverseAndBroadcastProjectedPermutation(map), kept);
+          IRMapping mapping;
+          for (Value value : needed)
+            if (!op->getRegion(0).isAncestor(value.getParentRegion()))
+              mapping.map(value, b.lookup(value));
+          for (OpOperand &operand : op->getOpOperands()) {
+            Value argument = op.getMatchingBlockArgument(&operand);
+            if (!needed.contains(argument))
+              continue;
+            Value input = b.lookup(operand.get());
+            if (isa<TensorType>(input.getType()))
+              input = tensor::ExtractOp::create(
+                  b, input, applyMap(b, op.getMatchingIndexingMap(&operand), indices));
+            mapping.map(argument, input);
+          }
+          for (Operation *nested : positionOps)
+            cloneBodyOp(b, *nested, mapping, indices);
+          return llvm::map_to_vector(gather.getIndices(),
+                                     [&](Value index) { return mapping.lookup(index); });
+        });
     b.setCotangent(table, convertElements(b, sums, element));
     return success();
   }

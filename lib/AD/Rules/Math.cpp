@@ -38,7 +38,8 @@ static Tangent atan2Rule(Scalar a, Scalar b, Tangent da, Tangent db) {
 
 static Tangent powRule(Scalar a, Scalar b, Scalar y, Tangent da, Tangent db) {
   // The factors are applied one by one, so that the strong zero makes x⁰ flat at 0 too.
-  return da * b * a.apply<PowFOp>(b - 1) + db * where(a == a.like(0), a.like(1), a).apply<LogOp>() * y;
+  return da * b * a.apply<PowFOp>(b - 1) +
+         db * where(a == a.like(0), a.like(1), a).apply<LogOp>() * y;
 }
 
 static LogicalResult differentiateIntegerPower(FPowIOp op, JvpBuilder &b) {
@@ -47,7 +48,8 @@ static LogicalResult differentiateIntegerPower(FPowIOp op, JvpBuilder &b) {
   Scalar x(b, convertElements(b, b.lookup(op.getLhs()), wide)), n = getPrimal(b, op.getRhs());
   // n - 1 wraps around for the smallest n, where a division takes its place.
   Scalar below = n.apply<arith::SubIOp>(n.like(1));
-  Scalar wraps(b, b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sgt, below.getValue(), n.getValue()));
+  Scalar wraps(
+      b, b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sgt, below.getValue(), n.getValue()));
   Scalar power = x.apply<FPowIOp>(where(wraps, n, below)) / where(wraps, x, x.like(1));
   Scalar factor(b, b.createOrFold<arith::SIToFPOp>(x.getValue().getType(), n.getValue()));
   Tangent dy = convert(getTangent(b, op.getLhs()), wide) * factor * power;
@@ -127,7 +129,8 @@ void ad::attachMathRules(MLIRContext *c) {
   attachFormula<SinhOp>(c, [](S x, S, T dx) { return dx * x.apply<CoshOp>(); });
   attachFormula<CoshOp>(c, [](S x, S, T dx) { return dx * x.apply<SinhOp>(); });
   attachFormula<TanhOp>(c, [](S x, S, T dx) { return tanhRule(x, dx); });
-  attachFormula<AsinhOp>(c, [](S x, S, T dx) { return dx / where(isHuge(x), abs(x), sqrt(1 + x * x)); });
+  attachFormula<AsinhOp>(
+      c, [](S x, S, T dx) { return dx / where(isHuge(x), abs(x), sqrt(1 + x * x)); });
   attachFormula<AcoshOp>(c, [](S x, S, T dx) { return dx / (sqrt(x - 1) * sqrt(x + 1)); });
   attachFormula<AtanhOp>(c, [](S x, S, T dx) { return dx / ((1 - x) * (1 + x)); });
 
@@ -135,7 +138,8 @@ void ad::attachMathRules(MLIRContext *c) {
   attachFormula<ErfcOp>(c, [](S x, S, T dx) { return slopeOfErf(x, dx, -1); });
 
   attachExactFormula<AbsFOp>(c, [](S x, S, T dx) { return applySign(x, dx); });
-  attachExactFormula<CopySignOp>(c, [](S a, S, S y, T da, T) { return applySign(y, applySign(a, da)); });
+  attachExactFormula<CopySignOp>(
+      c, [](S a, S, S y, T da, T) { return applySign(y, applySign(a, da)); });
   attachRule<addCopySignFlows>(c);
   attachRule<differentiateFma>(c);
   attachRule<transposeFma, checkFma>(c);

@@ -28,9 +28,9 @@ struct RulesExtension : DialectExtension<RulesExtension<Dialects...>, ADDialect,
     // Of two rules for one op the first counts, so the general ones come last.
     for (auto attach :
          {attachArithRules, attachComplexRules, attachDialectRules, attachMathRules,
-          attachVectorDecomposeRules, attachVectorRules, attachLinalgBatchRules, attachLinalgDecomposeRules,
-          attachLinalgJvpRules, attachLinalgTransposeRules, attachRelayoutRules,
-          attachScfBranchRules, attachScfDecomposeRules, attachScfLoopRules,
+          attachVectorDecomposeRules, attachVectorRules, attachLinalgBatchRules,
+          attachLinalgDecomposeRules, attachLinalgJvpRules, attachLinalgTransposeRules,
+          attachRelayoutRules, attachScfBranchRules, attachScfDecomposeRules, attachScfLoopRules,
           attachScfTransposeRules, attachTensorBatchRules, attachTensorDecomposeRules,
           attachTensorRules, attachElementwiseRules})
       attach(context);

@@ -56,13 +56,15 @@ static LogicalResult decomposePack(linalg::PackOp op, DecomposeBuilder &b) {
   Value plain = op.getSource();
   if (Value padding = op.getPaddingValue()) {
     Sizes sizes = getSizes(b, plain);
-    Value padded = createFilled(b, getTensorType(layouts.paddedSizes, padding.getType()), layouts.paddedSizes, padding);
-    plain = tensor::InsertSliceOp::create(b, castTo(b, plain, getTensorType(sizes, padding.getType())), padded,
-                                          Sizes(sizes.size(), b.getIndexAttr(0)), sizes,
-                                          Sizes(sizes.size(), b.getIndexAttr(1)));
+    Value padded = createFilled(b, getTensorType(layouts.paddedSizes, padding.getType()),
+                                layouts.paddedSizes, padding);
+    plain = tensor::InsertSliceOp::create(
+        b, castTo(b, plain, getTensorType(sizes, padding.getType())), padded,
+        Sizes(sizes.size(), b.getIndexAttr(0)), sizes, Sizes(sizes.size(), b.getIndexAttr(1)));
   }
   Value tiled = reshape(b, plain, applyPermutation(packedSizes, layouts.order));
-  return b.replace(op, castTo(b, permute(b, tiled, invertPermutationVector(layouts.order)), op->getResult(0).getType()));
+  return b.replace(op, castTo(b, permute(b, tiled, invertPermutationVector(layouts.order)),
+                              op->getResult(0).getType()));
 }
 
 static LogicalResult decomposeUnpack(linalg::UnPackOp op, DecomposeBuilder &b) {
@@ -71,8 +73,8 @@ static LogicalResult decomposeUnpack(linalg::UnPackOp op, DecomposeBuilder &b) {
   Layouts layouts(b, op, getSizes(b, op.getSource()));
   Value padded = reshape(b, permute(b, op.getSource(), layouts.order), layouts.paddedSizes);
   Sizes sizes = getSizes(b, op.getDest());
-  Value plain = tensor::ExtractSliceOp::create(b, padded, Sizes(sizes.size(), b.getIndexAttr(0)), sizes,
-                                               Sizes(sizes.size(), b.getIndexAttr(1)));
+  Value plain = tensor::ExtractSliceOp::create(b, padded, Sizes(sizes.size(), b.getIndexAttr(0)),
+                                               sizes, Sizes(sizes.size(), b.getIndexAttr(1)));
   return b.replace(op, castTo(b, plain, op->getResult(0).getType()));
 }
 

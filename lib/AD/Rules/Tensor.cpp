@@ -21,7 +21,8 @@ static LogicalResult transposeExtract(ExtractOp op, TransposeBuilder &b) {
   SmallVector<Value> position = b.lookup(op.getIndices());
   Value old = b.getCotangent(op.getTensor());
   Value sum = createSum(b, old ? ExtractOp::create(b, old, position) : Value(), b.getCotangent(op));
-  b.setCotangent(op.getTensor(), InsertOp::create(b, sum, b.getCotangentOrZero(op.getTensor()), position));
+  b.setCotangent(op.getTensor(),
+                 InsertOp::create(b, sum, b.getCotangentOrZero(op.getTensor()), position));
   return success();
 }
 
@@ -112,8 +113,8 @@ static LogicalResult transposeFromElements(FromElementsOp op, TransposeBuilder &
   for (auto [position, element] : llvm::enumerate(op.getElements())) {
     if (!b.isLinear(element))
       continue;
-    SmallVector<Value> indices = llvm::map_to_vector(delinearize(position, strides),
-                                                     [&](int64_t i) { return Index(b, i).getValue(); });
+    SmallVector<Value> indices = llvm::map_to_vector(
+        delinearize(position, strides), [&](int64_t i) { return Index(b, i).getValue(); });
     b.addCotangent(element, ExtractOp::create(b, b.getCotangent(op), indices));
   }
   return success();
@@ -131,13 +132,15 @@ static LogicalResult transposeExpand(ExpandShapeOp op, TransposeBuilder &b) {
 }
 
 static LogicalResult transposeCollapse(CollapseShapeOp op, TransposeBuilder &b) {
-  b.addCotangent(op.getSrc(), createExpansion(b, b.getCotangent(op), op.getSrcType(),
-                                              op.getReassociationIndices(), b.getSizes(op.getSrc())));
+  b.addCotangent(op.getSrc(),
+                 createExpansion(b, b.getCotangent(op), op.getSrcType(),
+                                 op.getReassociationIndices(), b.getSizes(op.getSrc())));
   return success();
 }
 
 static LogicalResult transposeReshape(ReshapeOp op, TransposeBuilder &b) {
-  b.addCotangent(op.getSource(), createReshape(b, b.getCotangent(op), cast<RankedTensorType>(op.getSource().getType()),
+  b.addCotangent(op.getSource(), createReshape(b, b.getCotangent(op),
+                                               cast<RankedTensorType>(op.getSource().getType()),
                                                b.getSizes(op.getSource())));
   return success();
 }

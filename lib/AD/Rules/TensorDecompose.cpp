@@ -18,7 +18,8 @@ static LogicalResult decomposeSplat(SplatOp op, DecomposeBuilder &b) {
   return b.replace(op, createFilled(b, op.getType(), sizes, op.getInput()));
 }
 
-static Value generate(ImplicitLocOpBuilder &b, RankedTensorType type, const Sizes &sizes, Block &body) {
+static Value generate(ImplicitLocOpBuilder &b, RankedTensorType type, const Sizes &sizes,
+                      Block &body) {
   Value init = createEmpty(b, type, sizes);
   Nest nest(b, sizes);
   nest.addOutput(init, nest.getIdentity());
@@ -47,15 +48,23 @@ static LogicalResult decomposePad(PadOp op, DecomposeBuilder &b) {
     SmallVector<Value> indices = nest.getIndices();
     Value isInside = createConstant(b, b.getI1Type(), 1);
     for (auto [index, before, size] : llvm::zip_equal(indices, low, inner))
-      isInside = arith::AndIOp::create(b, isInside, arith::CmpIOp::create(b, arith::CmpIPredicate::ult,
-                                           (Index(b, index) - before).getValue(), Index(b, size).getValue()));
+      isInside = arith::AndIOp::create(b, isInside,
+                                       arith::CmpIOp::create(b, arith::CmpIPredicate::ult,
+                                                             (Index(b, index) - before).getValue(),
+                                                             Index(b, size).getValue()));
     auto element = scf::IfOp::create(
-        b, isInside, [&](OpBuilder &, Location) { scf::YieldOp::create(b, createZero(b, type.getElementType())); },
-        [&](OpBuilder &, Location) { scf::YieldOp::create(b, inlineBlock(b, *op.getBody(), indices)); });
+        b, isInside,
+        [&](OpBuilder &, Location) {
+          scf::YieldOp::create(b, createZero(b, type.getElementType()));
+        },
+        [&](OpBuilder &, Location) {
+          scf::YieldOp::create(b, inlineBlock(b, *op.getBody(), indices));
+        });
     padded = nest.collect(element.getResult(0));
   }
   Value source = castTo(b, op.getSource(), getTensorType(inner, type.getElementType()));
-  padded = InsertSliceOp::create(b, source, padded, low, inner, Sizes(low.size(), b.getIndexAttr(1)));
+  padded =
+      InsertSliceOp::create(b, source, padded, low, inner, Sizes(low.size(), b.getIndexAttr(1)));
   return b.replace(op, castTo(b, padded, op.getType()));
 }
 
@@ -77,7 +86,8 @@ static SmallVector<Value> locate(ImplicitLocOpBuilder &b, ValueRange position, V
     SmallVector<Value> entry(position.take_front(rowRank));
     entry.push_back(Index(b, fixed - dims.begin()).getValue());
     Value index = ExtractOp::create(b, indices, entry);
-    located.push_back(index.getType().isIndex() ? index : arith::IndexCastOp::create(b, b.getIndexType(), index));
+    located.push_back(
+        index.getType().isIndex() ? index : arith::IndexCastOp::create(b, b.getIndexType(), index));
   }
   return located;
 }
@@ -93,15 +103,18 @@ static LogicalResult decomposeGather(GatherOp op, DecomposeBuilder &b) {
       sizes.push_back(b.getIndexAttr(1));
   }
   Nest nest(b, sizes);
-  SmallVector<Value> position = locate(b, nest.getIndices(), op.getIndices(), op.getGatherDims(), table.size());
-  return b.replace(op, castTo(b, nest.collect(ExtractOp::create(b, op.getSource(), position)), op.getType()));
+  SmallVector<Value> position =
+      locate(b, nest.getIndices(), op.getIndices(), op.getGatherDims(), table.size());
+  return b.replace(
+      op, castTo(b, nest.collect(ExtractOp::create(b, op.getSource(), position)), op.getType()));
 }
 
 static LogicalResult decomposeScatter(ScatterOp op, DecomposeBuilder &b) {
   auto write = [&](ValueRange position, ValueRange tables) -> SmallVector<Value> {
     Value element = ExtractOp::create(b, op.getSource(), position);
-    return {InsertOp::create(b, element, tables[0],
-                             locate(b, position, op.getIndices(), op.getScatterDims(), op.getType().getRank()))};
+    return {InsertOp::create(
+        b, element, tables[0],
+        locate(b, position, op.getIndices(), op.getScatterDims(), op.getType().getRank()))};
   };
   return b.replace(op, createLoopNest(b, getSizes(b, op.getSource()), op.getDest(), write));
 }

@@ -41,7 +41,8 @@ public:
       return materialize(destination);
     if (term.getType() != destination.type.getElementType())
       return addWidened(destination, map);
-    return map.isProjectedPermutation() ? addDirectly(destination, map) : addIntoPart(destination, map);
+    return map.isProjectedPermutation() ? addDirectly(destination, map)
+                                        : addIntoPart(destination, map);
   }
 
 private:
@@ -90,8 +91,11 @@ private:
 
   Value addWidened(const Destination &destination, AffineMap map) {
     Type narrow = destination.type.getElementType();
-    Value wide = destination.tensor ? convertElements(b, destination.tensor, term.getType()) : nullptr;
-    wide = addInto({wide, RankedTensorType::get(destination.type.getShape(), term.getType()), destination.sizes}, map);
+    Value wide =
+        destination.tensor ? convertElements(b, destination.tensor, term.getType()) : nullptr;
+    wide = addInto({wide, RankedTensorType::get(destination.type.getShape(), term.getType()),
+                    destination.sizes},
+                   map);
     return convertElements(b, wide, narrow);
   }
 
@@ -114,8 +118,8 @@ private:
     part = addDirectly({part, getTensorType(view.shape, term.getType()), view.shape}, view.map);
     // A broadcast along dimensions of size 1 needs no zeros around its sum.
     if (!destination.tensor && isEqualConstantIntOrValueArray(view.sizes, destination.sizes))
-      if (auto groups = getReassociationIndicesForReshape(cast<ShapedType>(part.getType()),
-                                                          destination.type);
+      if (auto groups =
+              getReassociationIndicesForReshape(cast<ShapedType>(part.getType()), destination.type);
           groups && destination.type.hasStaticShape())
         return tensor::ExpandShapeOp::create(b, destination.type, part, *groups);
     return view.insert(b, part, materialize(destination));
@@ -155,7 +159,8 @@ private:
         return {};
       if (index->strides.size() < 2)
         continue;
-      std::pair<unsigned, int64_t> position = *index->strides.begin(), tap = *index->strides.rbegin();
+      std::pair<unsigned, int64_t> position = *index->strides.begin(),
+                                   tap = *index->strides.rbegin();
       auto getSizeOrMax = [&](unsigned loop) {
         return getConstantIntValue(nest.loops[loop]).value_or(INT64_MAX);
       };
@@ -216,7 +221,8 @@ private:
     Operation *op = value.getDefiningOp();
     if (!op)
       return value.getParentBlock() == nest.body.get();
-    bool multiplies = isa<arith::MulFOp>(op) || (isa<ScaleOp>(op) && !cast<ScaleOp>(op).getDivide());
+    bool multiplies =
+        isa<arith::MulFOp>(op) || (isa<ScaleOp>(op) && !cast<ScaleOp>(op).getDivide());
     return mayMultiply && multiplies && isProduct(op->getOperand(0), false) &&
            isProduct(op->getOperand(1), false);
   }
@@ -282,9 +288,10 @@ private:
     View view = *View::find(b, AffineMap::get(loops.size(), 0, output, b.getContext()), loops,
                             unbound, destination.sizes);
     Nest phase(b, loops);
-    Value element = cloneTerm(
-        llvm::map_to_vector(inputs, [&](const Access &in) { return phase.read(in.tensor, in.map); }),
-        {});
+    Value element =
+        cloneTerm(llvm::map_to_vector(
+                      inputs, [&](const Access &in) { return phase.read(in.tensor, in.map); }),
+                  {});
     Accumulation sum(phase, element);
     if (!startsEmpty || !destination.tensor)
       return sum.addToView(destination, view);

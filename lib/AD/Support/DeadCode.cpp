@@ -9,7 +9,7 @@ using namespace mlir::ad;
 /// Whether each result of the op is yielded by its regions, and can be dropped on its own.
 static bool hasSeparateResults(Operation *op) {
   auto loop = dyn_cast<scf::WhileOp>(op);
-  return loop ? isPlainWhile(loop) : isa<scf::ForOp, scf::IfOp, scf::IndexSwitchOp>(op);
+  return loop ? isPlainWhile(loop) : isa<scf::ForOp, scf::IfOp>(op);
 }
 
 /// How many operands come before the initial values of the carries.
@@ -46,7 +46,8 @@ private:
       return;
     mark(op->getParentOp());
     bool isSeparate = hasSeparateResults(op);
-    mark(op->getOperands().take_front(isSeparate ? countControlOperands(op) : op->getNumOperands()));
+    mark(
+        op->getOperands().take_front(isSeparate ? countControlOperands(op) : op->getNumOperands()));
     if (isSeparate && isa<scf::WhileOp>(op))
       mark(op->getResult(0));
     for (Region &region : op->getRegions()) {

@@ -121,7 +121,8 @@ SmallVector<Value> Nest::getIndices() {
 
 SmallVector<Value> Nest::getIndices(BoundLoops bound) {
   unsigned running = 0;
-  return llvm::map_to_vector(bound, [&](Value value) { return value ? value : getIndex(running++); });
+  return llvm::map_to_vector(bound,
+                             [&](Value value) { return value ? value : getIndex(running++); });
 }
 
 Value Nest::read(Value operand, AffineMap map) {
@@ -205,9 +206,9 @@ SmallVector<Value> Nest::yield(ValueRange elements, bool keepsEffects) {
     maps.push_back(access.map);
   }
   ValueRange inits = ValueRange(operands).take_back(outputs.size());
-  auto generic = linalg::GenericOp::create(
-      builder, inits.getTypes(), ValueRange(operands).drop_back(outputs.size()), inits, maps,
-      iterators);
+  auto generic = linalg::GenericOp::create(builder, inits.getTypes(),
+                                           ValueRange(operands).drop_back(outputs.size()), inits,
+                                           maps, iterators);
   generic.getRegion().push_back(body.release());
   return generic.getResults();
 }

@@ -22,7 +22,8 @@ static bool isFill(Operation *op) {
 
 /// Whether running the op costs about as much as storing and loading its result.
 static bool isCheap(Operation *op) {
-  if (auto structured = dyn_cast<linalg::LinalgOp>(op); structured && structured.getNumReductionLoops())
+  if (auto structured = dyn_cast<linalg::LinalgOp>(op);
+      structured && structured.getNumReductionLoops())
     return false;
   // An update in place would have to copy its destination.
   if (isa<tensor::InsertOp, tensor::InsertSliceOp, arith::RemFOp>(op))
@@ -46,9 +47,9 @@ static bool readsPartOfVaryingTensor(Operation *op, Block &primal) {
           return WalkResult::advance();
         Block *home = nested->getOperand(0).getParentBlock();
         Operation *owner = home->getParentOp();
-        bool varies = home != &primal && owner &&
-                      (isa<LoopLikeOpInterface>(owner) ||
-                       owner->getParentOfType<LoopLikeOpInterface>());
+        bool varies =
+            home != &primal && owner &&
+            (isa<LoopLikeOpInterface>(owner) || owner->getParentOfType<LoopLikeOpInterface>());
         return varies ? WalkResult::interrupt() : WalkResult::advance();
       })
       .wasInterrupted();

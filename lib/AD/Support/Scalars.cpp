@@ -88,12 +88,15 @@ Tangent operator*(Tangent tangent, double coefficient) {
 }
 
 /// Applies a linear function of two values of one type.
-static Tangent combine(Tangent first, Tangent second, function_ref<Scalar(Scalar, Scalar)> function) {
+static Tangent combine(Tangent first, Tangent second,
+                       function_ref<Scalar(Scalar, Scalar)> function) {
   ImplicitLocOpBuilder &b = first.getBuilder();
   Value some = first.getValue() ? first.getValue() : second.getValue();
   if (!some)
     return first;
-  auto orZero = [&](Tangent t) { return t.getValue() ? Scalar(b, t.getValue()) : Scalar(b, some).like(0); };
+  auto orZero = [&](Tangent t) {
+    return t.getValue() ? Scalar(b, t.getValue()) : Scalar(b, some).like(0);
+  };
   return {b, function(orZero(first), orZero(second)).getValue()};
 }
 

@@ -67,11 +67,19 @@ static SmallVector<SizeSource, 2> getEqualSizes(Value tensor, int64_t dim) {
   auto type = cast<RankedTensorType>(tensor.getType());
   llvm::TypeSwitch<Operation *>(result.getOwner())
       .Case([&](tensor::EmptyOp op) { equal.push_back(fromIndex(op.getDynamicSize(dim))); })
-      .Case<ZeroOp, SizedOp>([&](auto op) {
-        equal.push_back(fromIndex(op.getSizes()[type.getDynamicDimIndex(dim)]));
-      })
+      .Case<ZeroOp, SizedOp>(
+          [&](auto op) { equal.push_back(fromIndex(op.getSizes()[type.getDynamicDimIndex(dim)])); })
       .Case([&](tensor::ExpandShapeOp op) {
         equal.push_back(fromIndex(op.getMixedOutputShape()[dim]));
+      })
+      .Case([&](tensor::ReshapeOp op) {
+        auto shape = op.getShape().getDefiningOp<tensor::FromElementsOp>();
+        Value size = shape ? shape.getElements()[dim] : nullptr;
+        if (auto cast = size ? size.getDefiningOp<arith::IndexCastOp>() : nullptr;
+            cast && cast.getType().isInteger(64))
+          size = cast.getIn();
+        if (size && size.getType().isIndex())
+          equal.push_back(fromIndex(size));
       })
       .Case([&](tensor::ExtractSliceOp op) {
         // Only static sizes are dropped, so the dynamic ones correspond in order.
@@ -110,7 +118,8 @@ static bool keepsSize(const Carry &carry, int64_t dim) {
     auto [tensor, tensorDim] = found[next];
     if (tensor == carry.argument && tensorDim == dim)
       return true;
-    if (isa<BlockArgument>(tensor) || !tensor.getParentRegion() || !body->isAncestor(tensor.getParentRegion()) ||
+    if (isa<BlockArgument>(tensor) || !tensor.getParentRegion() ||
+        !body->isAncestor(tensor.getParentRegion()) ||
         !cast<RankedTensorType>(tensor.getType()).isDynamicDim(tensorDim))
       continue;
     for (const SizeSource &source : getEqualSizes(tensor, tensorDim))
@@ -183,7 +192,8 @@ static void hoistOutOfLoops(Operation *op) {
 void ad::resolveSizes(Operation *root) {
   SmallVector<Operation *> indices;
   root->walk([&](Operation *op) {
-    if (op->getNumResults() == 1 && op->getResult(0).getType().isIntOrIndex() && !op->getNumRegions())
+    if (op->getNumResults() == 1 && op->getResult(0).getType().isIntOrIndex() &&
+        !op->getNumRegions())
       indices.push_back(op);
   });
   for (Operation *op : indices) {

@@ -17,10 +17,11 @@ static Value createRows(ImplicitLocOpBuilder &builder, OpFoldResult capacity, Si
 /// A copy of the first `count` rows, with room for more.
 static Value growRows(ImplicitLocOpBuilder &builder, Value rows, Value count, OpFoldResult capacity,
                       Sizes sizes) {
-  Value grown = createRows(builder, Index(builder, capacity).getValue(), sizes,
-                           getElementTypeOrSelf(rows));
+  Value grown =
+      createRows(builder, Index(builder, capacity).getValue(), sizes, getElementTypeOrSelf(rows));
   sizes.insert(sizes.begin(), count);
-  Sizes offsets(sizes.size(), builder.getIndexAttr(0)), strides(sizes.size(), builder.getIndexAttr(1));
+  Sizes offsets(sizes.size(), builder.getIndexAttr(0)),
+      strides(sizes.size(), builder.getIndexAttr(1));
   Value used = tensor::ExtractSliceOp::create(builder, rows, offsets, sizes, strides);
   return tensor::InsertSliceOp::create(builder, used, grown, offsets, sizes, strides);
 }
@@ -35,7 +36,8 @@ static Index multiply(ImplicitLocOpBuilder &builder, ArrayRef<OpFoldResult> size
 LogicalResult ad::verifyStackable(ValueRange residuals) {
   for (Value residual : residuals) {
     Type type = residual.getType();
-    if (auto vector = dyn_cast<VectorType>(type); isa<RankedTensorType>(type) || (vector && !vector.isScalable()))
+    if (auto vector = dyn_cast<VectorType>(type);
+        isa<RankedTensorType>(type) || (vector && !vector.isScalable()))
       type = getElementTypeOrSelf(type);
     if (!type.isIntOrIndexOrFloat() && !isa<ComplexType>(type))
       return emitError(residual.getLoc())
@@ -46,8 +48,19 @@ LogicalResult ad::verifyStackable(ValueRange residuals) {
 }
 
 FlatStack FlatStack::create(ImplicitLocOpBuilder &builder, Type element) {
+  // The capacity comes from a loop, so that it never folds. `--canonicalize` would otherwise make
+  // it the static size of the loops that carry the stack, although they change it.
+  auto test = [&](OpBuilder &, Location, ValueRange size) {
+    Value isSmall = arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, size[0],
+                                          Index(builder, kFirstCapacity).getValue());
+    scf::ConditionOp::create(builder, isSmall, size);
+  };
+  auto grow = [&](OpBuilder &, Location, ValueRange size) {
+    scf::YieldOp::create(builder, (Index(builder, size[0]) + kFirstCapacity).getValue());
+  };
   Value zero = Index(builder, 0).getValue();
-  return {createRows(builder, zero, {}, element), zero};
+  Value capacity = scf::WhileOp::create(builder, zero.getType(), zero, test, grow).getResult(0);
+  return {createRows(builder, capacity, {}, element), zero};
 }
 
 void FlatStack::push(ImplicitLocOpBuilder &builder, Value value) {
@@ -55,7 +68,8 @@ void FlatStack::push(ImplicitLocOpBuilder &builder, Value value) {
   Index length = multiply(builder, getSizes(builder, value));
   Index end = Index(builder, count) + length;
   Value capacity = tensor::DimOp::create(builder, elements, 0);
-  Value isFull = arith::CmpIOp::create(builder, arith::CmpIPredicate::ugt, end.getValue(), capacity);
+  Value isFull =
+      arith::CmpIOp::create(builder, arith::CmpIPredicate::ugt, end.getValue(), capacity);
   elements = scf::IfOp::create(
                  builder, isFull,
                  [&](OpBuilder &, Location) {

@@ -7,6 +7,9 @@
 
 namespace mlir::ad {
 
+/// How many entries a tape that doubles first has room for.
+inline constexpr int64_t kFirstCapacity = 16;
+
 /// Reports the first value whose type no tensor can hold.
 LogicalResult verifyStackable(ValueRange residuals);
 

@@ -145,9 +145,12 @@ Value ad::createReshape(ImplicitLocOpBuilder &builder, Value tensor, RankedTenso
     return flat;
   if (type.hasStaticShape())
     return tensor::ExpandShapeOp::create(builder, type, flat, getAllDims(type));
-  // Stock MLIR cannot lower an expansion into several dynamic sizes.
-  Value shape = tensor::FromElementsOp::create(
-      builder, getValueOrCreateConstantIndexOp(builder, builder.getLoc(), sizes));
+  // Stock MLIR can lower neither an expansion into several dynamic sizes, nor a shape of `index`.
+  Value shape =
+      tensor::FromElementsOp::create(builder, llvm::map_to_vector(sizes, [&](OpFoldResult size) {
+                                       return builder.createOrFold<arith::IndexCastOp>(
+                                           builder.getI64Type(), Index(builder, size).getValue());
+                                     }));
   return tensor::ReshapeOp::create(builder, type, flat, shape);
 }
 
@@ -274,7 +277,8 @@ Value ad::writeRow(ImplicitLocOpBuilder &builder, Value rows, OpFoldResult row, 
 static Value getRepeatedValue(Value value) {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     auto op = dyn_cast_if_present<linalg::LinalgOp>(argument.getOwner()->getParentOp());
-    if (!op || !op.getBlock()->mightHaveTerminator() || argument.getArgNumber() >= op->getNumOperands())
+    if (!op || !op.getBlock()->mightHaveTerminator() ||
+        argument.getArgNumber() >= op->getNumOperands())
       return nullptr;
     OpOperand *operand = op.getMatchingOpOperand(argument);
     bool isRunningValue = op.isDpsInit(operand) && !writesEachElementOnce(op, operand);
@@ -330,7 +334,8 @@ static bool isZeroWithin(Value value, int &budget) {
     return false;
   if (isa<tensor::EmptyOp, ZeroOp>(op))
     return true;
-  if (isa<arith::MulFOp, complex::MulOp>(op) || (isa<ScaleOp>(op) && !cast<ScaleOp>(op).getDivide()))
+  if (isa<arith::MulFOp, complex::MulOp>(op) ||
+      (isa<ScaleOp>(op) && !cast<ScaleOp>(op).getDivide()))
     return llvm::any_of(op->getOperands(), isZero);
   if (isa<arith::DivFOp, ScaleOp, arith::NegFOp, arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp>(
           op))

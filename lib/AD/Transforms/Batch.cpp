@@ -119,12 +119,13 @@ private:
         functions.emplace_back(attribute.getName(), derivation.program.lookup(name));
     for (auto [name, function] : functions)
       if (function.getNumArguments() == 0 ||
-          !llvm::all_of(join<Type>(function.getArgumentTypes(), function.getResultTypes()), isBatchable))
+          !llvm::all_of(join<Type>(function.getArgumentTypes(), function.getResultTypes()),
+                        isBatchable))
         return failure();
     if (getReached(call->getResults(), batched).size() != call->getNumResults())
       return failure();
-    SmallVector<Value> operands =
-        llvm::map_to_vector(call->getOperands(), [&](Value operand) { return getBatched(operand); });
+    SmallVector<Value> operands = llvm::map_to_vector(
+        call->getOperands(), [&](Value operand) { return getBatched(operand); });
     Operation *emitted = emitLike(call, operands, getBatchTypes(call->getResultTypes()));
     for (auto [name, function] : functions) {
       func::FuncOp holder = derivation.program.createFunction(
@@ -140,7 +141,8 @@ private:
   }
 
   SmallVector<Type> getBatchTypes(TypeRange types) const {
-    return llvm::map_to_vector(types, [&](Type type) -> Type { return getBatchType(type, staticSize); });
+    return llvm::map_to_vector(types,
+                               [&](Type type) -> Type { return getBatchType(type, staticSize); });
   }
 
   /// Runs the op on each element in turn.
@@ -160,7 +162,8 @@ private:
       return clone(*op, elements);
     };
     map(results, createLoopNest(*this, size, inits, [&](ValueRange row, ValueRange rows) {
-          Operation *once = runOn([&](Value in) { return readRow(*this, lookup(in), row[0], in.getType()); });
+          Operation *once =
+              runOn([&](Value in) { return readRow(*this, lookup(in), row[0], in.getType()); });
           SmallVector<Value> written;
           for (auto [result, tensor] : llvm::zip_equal(results, rows)) {
             Value element = once->getResult(cast<OpResult>(result).getResultNumber());
@@ -178,17 +181,20 @@ private:
       return emitError() << "cannot batch '" << op->getName() << "': it has side effects, and "
                          << "results that the whole batch shares as well as others";
     }
-    Value isEmpty = arith::CmpIOp::create(*this, arith::CmpIPredicate::eq,
-                                          Index(*this, size).getValue(), Index(*this, 0).getValue());
+    Value isEmpty = arith::CmpIOp::create(
+        *this, arith::CmpIPredicate::eq, Index(*this, size).getValue(), Index(*this, 0).getValue());
     Operation *first = runOn([&](Value input) {
       Sizes sizes = getSizes(*this, lookup(input));
       sizes.erase(sizes.begin());
       Type type = input.getType();
       return scf::IfOp::create(
                  *this, isEmpty,
-                 [&](OpBuilder &, Location) { scf::YieldOp::create(*this, createZero(*this, type, sizes)); },
                  [&](OpBuilder &, Location) {
-                   scf::YieldOp::create(*this, readRow(*this, lookup(input), getIndexAttr(0), type));
+                   scf::YieldOp::create(*this, createZero(*this, type, sizes));
+                 },
+                 [&](OpBuilder &, Location) {
+                   scf::YieldOp::create(*this,
+                                        readRow(*this, lookup(input), getIndexAttr(0), type));
                  })
           .getResult(0);
     });
@@ -204,7 +210,8 @@ private:
       return rows;
     Sizes sizes = getSizes(*this, element);
     sizes.insert(sizes.begin(), size);
-    Value isFirst = arith::CmpIOp::create(*this, arith::CmpIPredicate::eq, row, Index(*this, 0).getValue());
+    Value isFirst =
+        arith::CmpIOp::create(*this, arith::CmpIPredicate::eq, row, Index(*this, 0).getValue());
     rows = scf::IfOp::create(
                *this, isFirst,
                [&](OpBuilder &, Location) {
@@ -215,7 +222,8 @@ private:
     for (size_t dim = 1; dim < sizes.size(); ++dim) {
       if (!cast<ShapedType>(rows.getType()).isDynamicDim(dim))
         continue;
-      Value fits = arith::CmpIOp::create(*this, arith::CmpIPredicate::eq, Index(*this, sizes[dim]).getValue(),
+      Value fits = arith::CmpIOp::create(*this, arith::CmpIPredicate::eq,
+                                         Index(*this, sizes[dim]).getValue(),
                                          tensor::DimOp::create(*this, rows, dim));
       cf::AssertOp::create(*this, fits, "the elements of a batch differ in size");
     }
@@ -233,23 +241,28 @@ func::FuncOp Derivation::batch(func::FuncOp function, const Positions &batched, 
   auto [entry, isNew] = batches.try_emplace({function, batched, {size}});
   if (!isNew)
     return entry->second;
-  auto findBatched = [&](func::FuncOp copy) { return flows.findDependents(copy, batched, Flow::Any); };
+  auto findBatched = [&](func::FuncOp copy) {
+    return flows.findDependents(copy, batched, Flow::Any);
+  };
   func::FuncOp source;
   if (function.getBody().hasOneBlock()) {
-    source = decompose(function, findBatched, /*isForBatch=*/true);
+    source = decompose(function, findBatched, Purpose::Batch);
   } else {
     source = program.createFunction(function, "called", function.getArgumentTypes(), {});
     auto inner = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), &source.front());
-    finishFunction(source, func::CallOp::create(inner, function, source.getArguments()).getResults());
+    finishFunction(source,
+                   func::CallOp::create(inner, function, source.getArguments()).getResults());
   }
   Batcher b(*this, source.getLoc(), findBatched(source), size);
   if (b.isBatched(nullptr)) {
-    emitError(function.getLoc()) << "cannot batch '@" << program.getOriginalName(function)
-                                 << "': it writes a batched value to memory; batch before bufferization";
+    emitError(function.getLoc())
+        << "cannot batch '@" << program.getOriginalName(function)
+        << "': it writes a batched value to memory; batch before bufferization";
     return nullptr;
   }
   // A caller goes by the summary of the original, which may be coarser than the decomposed copy.
-  Positions results = flows.getDependentResults(function.isExternal() ? source : function, batched, Flow::Any);
+  Positions results =
+      flows.getDependentResults(function.isExternal() ? source : function, batched, Flow::Any);
   SmallVector<Type> inputs(function.getArgumentTypes()), outputs(function.getResultTypes());
   for (int64_t position : batched)
     inputs[position] = getBatchType(inputs[position], size);
@@ -257,7 +270,8 @@ func::FuncOp Derivation::batch(func::FuncOp function, const Positions &batched, 
     outputs[position] = getBatchType(outputs[position], size);
 
   auto emitting = beginEmitting();
-  func::FuncOp result = entry->second = program.createFunction(function, "batched", inputs, outputs);
+  func::FuncOp result = entry->second =
+      program.createFunction(function, "batched", inputs, outputs);
   b.setInsertionPointToEnd(&result.front());
   b.map(source.getArguments(), result.getArguments());
   b.size = getSize(b, result.getArgument(batched.front()), 0);

@@ -12,7 +12,7 @@ using namespace mlir::ad;
 /// A rule's function, ready to be called from derived code. Null after an error.
 static func::FuncOp getRule(Program &program, FlatSymbolRefAttr name) {
   func::FuncOp rule = program.lookup(name);
-  return succeeded(program.prepareAsPrimal(rule)) ? rule : nullptr;
+  return succeeded(program.prepareRule(rule)) ? rule : nullptr;
 }
 
 static SmallVector<Value> getTangents(JvpBuilder &b, ValueRange operands, ArrayRef<int64_t> wrt) {
@@ -103,7 +103,8 @@ static LogicalResult emitRule(Derivation &derivation, CustomVjpOp op, JvpBuilder
   func::FuncOp linear =
       program.createFunction(backward, "transposed", ValueRange(operands).getTypes(), {});
   auto inner = ImplicitLocOpBuilder::atBlockEnd(b.getLoc(), &linear.front());
-  Positions cotangents = llvm::to_vector(llvm::seq<int64_t>(userResiduals, backward.getNumArguments()));
+  Positions cotangents =
+      llvm::to_vector(llvm::seq<int64_t>(userResiduals, backward.getNumArguments()));
   finishFunction(linear, TransposeOp::create(inner, resultTypes, backward.getName(),
                                              linear.getArguments(), cotangents)
                              .getResults());
@@ -111,15 +112,17 @@ static LogicalResult emitRule(Derivation &derivation, CustomVjpOp op, JvpBuilder
   func::FuncOp rule = program.createFunction(
       backward, "rule", join<Type>(ValueRange(residuals).getTypes(), resultTypes), {});
   inner.setInsertionPointToEnd(&rule.front());
-  finishFunction(rule, func::CallOp::create(inner, backward,
-                                            join<Value>(rule.getArguments().take_front(userResiduals),
-                                                        rule.getArguments().take_back(floats.size())))
-                           .getResults());
+  finishFunction(rule,
+                 func::CallOp::create(inner, backward,
+                                      join<Value>(rule.getArguments().take_front(userResiduals),
+                                                  rule.getArguments().take_back(floats.size())))
+                     .getResults());
 
   Positions wrt = llvm::to_vector(llvm::seq<int64_t>(residuals.size(), operands.size()));
-  setTangents(b, op,
-              CustomTransposeOp::create(b, resultTypes, linear.getName(), operands, wrt, rule.getName())
-                  .getResults());
+  setTangents(
+      b, op,
+      CustomTransposeOp::create(b, resultTypes, linear.getName(), operands, wrt, rule.getName())
+          .getResults());
   return success();
 }
 
@@ -138,7 +141,8 @@ static LogicalResult emitRule(Derivation &derivation, CustomTransposeOp op, JvpB
       return failure();
     auto call = func::CallOp::create(b, derivative,
                                      join<Value>(primals, getTangents(b, op.getInputs(), others)));
-    for (auto [tangent, term] : llvm::zip_equal(tangents, call.getResults().take_back(tangents.size())))
+    for (auto [tangent, term] :
+         llvm::zip_equal(tangents, call.getResults().take_back(tangents.size())))
       tangent = createSum(b, tangent, term);
   }
   setTangents(b, op, tangents);
@@ -161,10 +165,10 @@ LogicalResult ad::emitCustomTranspose(Derivation &derivation, CustomTransposeOp 
   }
   // A rule with a body is differentiated like any function. One without is known only to be linear.
   func::FuncOp rule = derivation.program.lookup(op.getRuleAttr());
-  Operation *call = rule.isExternal() ? CustomTransposeOp::create(b, rule.getResultTypes(),
-                                                                  rule.getName(), operands, wrt,
-                                                                  op.getCallee())
-                                      : func::CallOp::create(b, rule, operands).getOperation();
+  Operation *call = rule.isExternal()
+                        ? CustomTransposeOp::create(b, rule.getResultTypes(), rule.getName(),
+                                                    operands, wrt, op.getCallee())
+                        : func::CallOp::create(b, rule, operands).getOperation();
   for (auto [position, cotangent] : llvm::zip_equal(op.getWrt(), call->getResults()))
     b.addCotangent(op.getOperand(position), cotangent);
   return success();

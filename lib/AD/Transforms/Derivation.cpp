@@ -32,7 +32,8 @@ Positions ad::getFloats(TypeRange types) {
 void ad::finishFunction(func::FuncOp function, ValueRange results) {
   auto builder = OpBuilder::atBlockEnd(&function.front());
   func::ReturnOp::create(builder, function.getLoc(), results);
-  function.setType(builder.getFunctionType(function.front().getArgumentTypes(), results.getTypes()));
+  function.setType(
+      builder.getFunctionType(function.front().getArgumentTypes(), results.getTypes()));
 }
 
 void Derivation::finish(func::FuncOp function, ValueRange results) {
@@ -98,7 +99,8 @@ void ad::decomposeAlways(Operation *op) {
 }
 
 /// Returns whether anything changed.
-static bool decomposeOnce(func::FuncOp function, const Reached &active, bool strongZero, bool isForBatch) {
+static bool decomposeOnce(func::FuncOp function, const Reached &active, bool strongZero,
+                          bool isForBatch) {
   SmallVector<DecomposeRule> candidates;
   function.walk([&](DecomposeRule op) {
     if (!getReached(op->getResults(), active).empty())
@@ -120,10 +122,15 @@ static bool decomposeOnce(func::FuncOp function, const Reached &active, bool str
 }
 
 func::FuncOp Derivation::decompose(func::FuncOp function,
-                                   function_ref<Reached(func::FuncOp)> findActive, bool isForBatch) {
+                                   function_ref<Reached(func::FuncOp)> findActive,
+                                   Purpose purpose) {
   func::FuncOp copy = program.cloneFunction(function, "decomposed");
   inlineCallsInLoops(copy);
-  while (decomposeOnce(copy, findActive(copy), program.options.strongZero, isForBatch))
+  // The markers of an earlier derivative would be taken for those of the new one.
+  if (purpose != Purpose::Linear)
+    lowerLinearMarkers(copy);
+  while (
+      decomposeOnce(copy, findActive(copy), program.options.strongZero, purpose == Purpose::Batch))
     continue;
   return copy;
 }
@@ -157,13 +164,12 @@ func::FuncOp Derivation::decomposeLinear(func::FuncOp function, const Positions 
   auto findLinear = [&](func::FuncOp copy) {
     return flows.findDependents(copy, linear, Flow::Linear);
   };
-  func::FuncOp copy = entry->second = decompose(function, findLinear);
+  func::FuncOp copy = entry->second = decompose(function, findLinear, Purpose::Linear);
   callCustomRulesOnLinearValues(copy, findLinear(copy));
   Linearity linearity(flows, copy, select(copy.getArguments(), linear));
   if (failed(linearity.verify(copy, [&](Operation *call) {
-        return success(
-            decomposeLinear(calls.getCallee(call), linearity.getLinear(call->getOperands())) !=
-            nullptr);
+        return success(decomposeLinear(calls.getCallee(call),
+                                       linearity.getLinear(call->getOperands())) != nullptr);
       })))
     entry->second = nullptr;
   return entry->second;
@@ -173,12 +179,13 @@ bool Derivation::hasResidualSizes(func::FuncOp function, const Positions &linear
   Reached values = flows.findDependents(function, linear, Flow::Linear);
   bool statesSizes = false, asksSizes = false;
   function.walk([&](Operation *op) {
-    statesSizes |= isa<SizedOp, ZeroOp>(op);
+    statesSizes |= isa<SizedOp>(op);
     asksSizes |= isa<tensor::DimOp, tensor::RankOp>(op) && values.contains(op->getOperand(0));
   });
   return !asksSizes && (statesSizes || llvm::none_of(values.keys(), [](Value value) {
-           return value && hasDynamicSize(value.getType());
-         }));
+                          return value && hasDynamicSize(value.getType()) &&
+                                 !value.getDefiningOp<ZeroOp>();
+                        }));
 }
 
 // A linear function is its own derivative. The JVP at zero states every size, and computes them in

@@ -38,9 +38,7 @@ public:
   /// The arguments in `batched`, and the results that depend on them, get a first dimension.
   func::FuncOp batch(func::FuncOp function, const Positions &batched, int64_t size);
 
-  /// A copy in which each active op is decomposed as far as its rules go.
-  func::FuncOp decompose(func::FuncOp function, function_ref<Reached(func::FuncOp)> findActive, bool isForBatch = false);
-  /// The same for the ops that depend on linear arguments, with a check that they are linear.
+  /// A copy in which the ops that depend on `linear` are decomposed, and checked to be linear.
   func::FuncOp decomposeLinear(func::FuncOp function, const Positions &linear);
 
   /// Whether the sizes of a function's linear values are known without computing those values.
@@ -68,6 +66,11 @@ private:
   friend class Unzipper;
   using Key = std::tuple<Operation *, Positions, Positions>;
 
+  enum class Purpose { Jvp, Linear, Batch };
+
+  /// A copy in which each active op is decomposed as far as its rules go.
+  func::FuncOp decompose(func::FuncOp function, function_ref<Reached(func::FuncOp)> findActive,
+                         Purpose purpose);
   void inlineCallsInLoops(func::FuncOp function);
   void simplifyEmitted();
 

@@ -49,7 +49,8 @@ FailureOr<func::FuncOp> ad::derive(func::FuncOp function, Mode mode,
   if (!wrt && positions.empty())
     return emitError() << "'@" << function.getName() << "' has no float argument to differentiate";
   auto callee = FlatSymbolRefAttr::get(function.getSymNameAttr());
-  FunctionType type = getRequestType(mode, callee, function.getFunctionType(), positions, emitError);
+  FunctionType type =
+      getRequestType(mode, callee, function.getFunctionType(), positions, emitError);
   if (!type)
     return failure();
   std::string name = (function.getName() + "_" + kModeNames[static_cast<size_t>(mode)]).str();

@@ -53,7 +53,8 @@ public:
   LogicalResult checkActivePath() {
     WalkResult result = source.walk([&](Operation *op) -> WalkResult {
       if (op->getNumSuccessors() > 0 && !active.empty() &&
-          (op->getParentOp() == source || !getReached(op->getParentOp()->getResults(), active).empty()))
+          (op->getParentOp() == source ||
+           !getReached(op->getParentOp()->getResults(), active).empty()))
         return refuse(op, "it is unstructured control flow",
                       "lift it to 'scf' first, with --lift-cf-to-scf");
       auto isActiveOrUsesMemory = [&](Value value) { return isActive(value) || isActive(nullptr); };
@@ -210,7 +211,7 @@ func::FuncOp Derivation::jvp(func::FuncOp function, const Positions &wrt,
     return active;
   };
   auto emitting = beginEmitting();
-  func::FuncOp source = decompose(function, findActive);
+  func::FuncOp source = decompose(function, findActive, Purpose::Jvp);
   JvpEmitter b(*this, source, findActive(source));
   if (failed(b.checkActivePath()))
     return nullptr;

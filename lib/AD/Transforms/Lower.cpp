@@ -86,13 +86,15 @@ static void assertNoNan(ScaleOp op) {
   Scalar product(b, createPlainScale(b, op.getLhs(), op.getRhs(), op.getDivide()));
   Value isNumber = (product == product).getValue();
   if (auto vector = dyn_cast<VectorType>(isNumber.getType())) {
-    isNumber = vector::ShapeCastOp::create(b, VectorType::get(vector.getNumElements(), b.getI1Type()), isNumber);
+    isNumber = vector::ShapeCastOp::create(
+        b, VectorType::get(vector.getNumElements(), b.getI1Type()), isNumber);
     isNumber = vector::ReductionOp::create(b, vector::CombiningKind::AND, isNumber);
   }
   std::string message;
   llvm::raw_string_ostream stream(message);
   if (auto place = op.getLoc()->findInstanceOf<FileLineColLoc>())
-    stream << place.getFilename().getValue() << ":" << place.getLine() << ":" << place.getColumn() << ": ";
+    stream << place.getFilename().getValue() << ":" << place.getLine() << ":" << place.getColumn()
+           << ": ";
   stream << "the derivative is NaN here, or 0 times infinity";
   cf::AssertOp::create(b, isNumber, message);
 }
@@ -119,10 +121,54 @@ static void lowerScatterAdd(ScatterAddOp op) {
           }));
 }
 
+/// Whether a size is safe from constant folding.
+static bool isOpaque(const SizeSource &source) {
+  Value value = source.tensor ? source.tensor : dyn_cast<Value>(source.size);
+  return value &&
+         (isa<BlockArgument>(value) ||
+          isa<scf::ForOp, scf::WhileOp, func::CallOp, tensor::ExtractOp>(value.getDefiningOp()));
+}
+
+/// `--canonicalize` gives a carry of an `scf.for` the static size of its initial value, even if the
+/// steps change it. So a loop to which that could happen becomes an `scf.while`.
+static void protectChangingSizes(scf::ForOp loop) {
+  bool isAtRisk =
+      llvm::any_of(llvm::zip_equal(loop.getInitArgs(), loop.getRegionIterArgs()), [](auto carry) {
+        auto [init, argument] = carry;
+        auto type = dyn_cast<RankedTensorType>(init.getType());
+        for (int64_t dim = 0; type && dim < type.getRank(); ++dim)
+          if (traceSize(argument, dim).tensor == argument && !isOpaque(traceSize(init, dim)))
+            return true;
+        return false;
+      });
+  if (!isAtRisk)
+    return;
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  LoopBounds bounds{loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
+                    loop.getUnsignedCmp()};
+  Value count = bounds.getTripCount(b).getValue();
+  SmallVector<Value> inits = join<Value>(ArrayRef{Index(b, 0).getValue()}, loop.getInitArgs());
+  auto test = [&](OpBuilder &, Location, ValueRange carries) {
+    scf::ConditionOp::create(
+        b, arith::CmpIOp::create(b, arith::CmpIPredicate::ult, carries[0], count), carries);
+  };
+  auto step = [&](OpBuilder &, Location, ValueRange carries) {
+    SmallVector<Value> arguments(carries);
+    arguments[0] = bounds.getInductionValue(b, carries[0]);
+    SmallVector<Value> next = inlineBlock(b, *loop.getBody(), arguments);
+    next.insert(next.begin(), (Index(b, carries[0]) + 1).getValue());
+    scf::YieldOp::create(b, next);
+  };
+  replace(loop, scf::WhileOp::create(b, ValueRange(inits).getTypes(), inits, test, step)
+                    .getResults()
+                    .drop_front());
+}
+
 static void lowerToCall(Operation *op, bool hasBarriers) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
   SmallVector<Value> operands(op->getOperands());
-  if (auto checkpoint = dyn_cast<CheckpointOp>(op); checkpoint && checkpoint.getRepeats() && hasBarriers)
+  if (auto checkpoint = dyn_cast<CheckpointOp>(op);
+      checkpoint && checkpoint.getRepeats() && hasBarriers)
     for (Value &operand : operands)
       if (isDifferentiable(operand.getType()))
         operand = BarrierOp::create(b, operand);
@@ -172,7 +218,8 @@ void ad::lowerDialect(Program &program) {
       replace(op, op->getOperand(0));
     else if (isa<CheckpointOp>(op))
       lowerToCall(op, !options.lowerLinearOps);
-    else if (isa<linalg::PackOp, linalg::UnPackOp, tensor::GatherOp, tensor::ScatterOp, math::ClampFOp>(op) ||
+    else if (isa<linalg::PackOp, linalg::UnPackOp, tensor::GatherOp, tensor::ScatterOp,
+                 math::ClampFOp>(op) ||
              (isa<ScaleOp>(op) && isa<TensorType>(op->getResult(0).getType())))
       decomposeAlways(op);
   });
@@ -188,6 +235,7 @@ void ad::lowerDialect(Program &program) {
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, function);
     eraseDeadCode(function, calls);
+    function.walk(protectChangingSizes);
   }
   program.module.walk([&](Operation *op) {
     if (auto scale = dyn_cast<ScaleOp>(op))

@@ -37,7 +37,9 @@ LogicalResult runStage(ModuleOp root, Stage stage, const DifferentiateOptions &o
 
 struct DerivePass : impl::DerivePassBase<DerivePass> {
   using Base::Base;
-  void getDependentDialects(DialectRegistry &registry) const override { registry.insert<ADDialect>(); }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<ADDialect>();
+  }
   void runOnOperation() override {
     SmallVector<int64_t> positions(wrt.begin(), wrt.end());
     if (failed(deriveByName(getOperation(), function, mode,
@@ -50,7 +52,8 @@ struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
   using Base::Base;
   void getDependentDialects(DialectRegistry &registry) const override { registerRules(registry); }
   void runOnOperation() override {
-    if (failed(runStage(getOperation(), Stage::All, {ties, strongZero, lowerLinearOps, checkNumerics})))
+    if (failed(runStage(getOperation(), Stage::All,
+                        {ties, strongZero, lowerLinearOps, checkNumerics})))
       signalPassFailure();
   }
 };

@@ -114,7 +114,7 @@ LogicalResult Program::prepare(func::FuncOp function) {
   return hasTapes ? flattenTapes(module) : success();
 }
 
-LogicalResult Program::prepareAsPrimal(func::FuncOp function) {
+LogicalResult Program::prepareRule(func::FuncOp function) {
   if (failed(prepare(function)))
     return failure();
   SmallVector<Operation *> pending{function};

@@ -32,8 +32,9 @@ public:
 
   /// Resolves the requests that a call of the function may reach, so that it can be transformed.
   LogicalResult prepare(func::FuncOp function);
-  /// Also lowers the markers of linear values, which would be taken for those of a new derivative.
-  LogicalResult prepareAsPrimal(func::FuncOp function);
+  /// The same for a custom rule, which derived code calls as it is. So the markers of linear values
+  /// that its own requests leave are lowered, or they would be taken for that code's.
+  LogicalResult prepareRule(func::FuncOp function);
 
   /// A private function with an empty entry block, named after `origin`.
   func::FuncOp createFunction(func::FuncOp origin, StringRef suffix, TypeRange inputs,

@@ -56,7 +56,8 @@ void thread(Block &block, Stacks &stacks, const DenseSet<Operation *> &calls) {
       Operation &terminator = region.front().back();
       terminator.insertOperands(terminator.getNumOperands(), getValues(inner));
     }
-    Operation *extended = extendOp(&op, isBranch ? ValueRange() : ValueRange(values), ValueRange(values).getTypes());
+    Operation *extended =
+        extendOp(&op, isBranch ? ValueRange() : ValueRange(values), ValueRange(values).getTypes());
     setValues(stacks, extended->getResults());
   }
 }
@@ -88,8 +89,8 @@ SmallVector<Value> readFrame(ImplicitLocOpBuilder &b, const DenseMap<Type, Value
     SmallVector<Value> sizes;
     if (auto type = dyn_cast<RankedTensorType>(residual.getType()))
       std::generate_n(std::back_inserter(sizes), type.getNumDynamicDims(), next);
-    return FlatStack::read(b, stacks.at(getElementTypeOrSelf(residual)), offset,
-                           residual.getType(), sizes);
+    return FlatStack::read(b, stacks.at(getElementTypeOrSelf(residual)), offset, residual.getType(),
+                           sizes);
   });
 }
 
@@ -113,7 +114,8 @@ std::optional<Unzipped> Recursion::finish(Program &program, const Unzipped &entr
     names.insert_range(ArrayRef{member.primal.getName(), member.linear.getName()});
     finishFunction(member.primal, member.primalResults);
     finishFunction(member.linear, member.linearResults);
-    residuals.emplace_back(member.primal.front(), member.linear.front(), Residuals::Scope::Function);
+    residuals.emplace_back(member.primal.front(), member.linear.front(),
+                           Residuals::Scope::Function);
     if (failed(verifyStackable(residuals.back().getSaved())))
       return std::nullopt;
     for (Value saved : residuals.back().getSaved())
@@ -132,12 +134,13 @@ std::optional<Unzipped> Recursion::finish(Program &program, const Unzipped &entr
     SmallVector<Value> tapes;
     DenseMap<Type, Value> tapeOfType;
     for (auto &[element, stack] : initial)
-      tapes.push_back(tapeOfType[element] =
-                          linear.insertArgument(1 + tapes.size(), stack.elements.getType(), b.getLoc()));
+      tapes.push_back(tapeOfType[element] = linear.insertArgument(
+                          1 + tapes.size(), stack.elements.getType(), b.getLoc()));
     auto reader = ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), &linear);
     saved.restore(reader, readFrame(reader, tapeOfType, linear.getArgument(0), saved.getSaved()));
     forEachCall(member.linear, [&](func::CallOp call) { call->insertOperands(1, tapes); });
-    member.linear.setType(b.getFunctionType(linear.getArgumentTypes(), member.linear.getResultTypes()));
+    member.linear.setType(
+        b.getFunctionType(linear.getArgumentTypes(), member.linear.getResultTypes()));
 
     // Threading replaces ops, and so the saved values, which the terminator keeps track of.
     Block &primal = member.primal.front();
@@ -152,8 +155,9 @@ std::optional<Unzipped> Recursion::finish(Program &program, const Unzipped &entr
     for (Operation *op : calls) {
       if (isa<func::CallOp, scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op))
         continue;
-      emitError(op->getLoc()) << "reverse mode cannot keep the residuals of a recursive call inside '"
-                              << op->getName() << "'";
+      emitError(op->getLoc())
+          << "reverse mode cannot keep the residuals of a recursive call inside '" << op->getName()
+          << "'";
       return std::nullopt;
     }
     Stacks stacks = initial;
@@ -169,7 +173,8 @@ std::optional<Unzipped> Recursion::finish(Program &program, const Unzipped &entr
   }
 
   ValueRange results =
-      func::CallOp::create(b, inner, join<Value>(outer.getArguments(), getValues(initial))).getResults();
+      func::CallOp::create(b, inner, join<Value>(outer.getArguments(), getValues(initial)))
+          .getResults();
   setValues(initial, results);
   SmallVector<Value> returned(results.drop_back(2 * initial.size()));
   Unzipped unzipped{outer, entry.linear, entry.linearResults, entry.residuals};

@@ -59,7 +59,9 @@ private:
         .Case([&](TransposeOp request) {
           return isFor(Stage::Transpose) ? resolveTranspose(request) : success();
         })
-        .Case([&](BatchOp request) { return stage == Stage::All ? resolveBatch(request) : success(); })
+        .Case([&](BatchOp request) {
+          return stage == Stage::All ? resolveBatch(request) : success();
+        })
         .Case([&](LinearOp region) { return resolveLinear(region); })
         .Default(success());
   }
@@ -76,7 +78,7 @@ private:
   }
 
   func::FuncOp deriveJvp(Derivation &derivation, func::FuncOp function, ArrayRef<int64_t> wrt) {
-    if (failed(program.prepareAsPrimal(function)))
+    if (failed(program.prepare(function)))
       return nullptr;
     return derivation.jvp(function, Positions(wrt), getFloats(function.getResultTypes()));
   }
@@ -112,7 +114,8 @@ private:
     func::FuncOp jvp = jvpName ? program.lookup(jvpName) : deriveJvp(derivation, function, wrt);
     if (!jvp || (jvpName && failed(program.prepare(jvp))))
       return failure();
-    Positions terms = getRange(function.getNumResults(), jvp.getNumResults() - function.getNumResults());
+    Positions terms =
+        getRange(function.getNumResults(), jvp.getNumResults() - function.getNumResults());
     std::optional<Unzipped> parts =
         derivation.unzip(jvp, getRange(function.getNumArguments(), wrt.size()), terms);
     if (!parts)
@@ -182,7 +185,9 @@ private:
   template <typename Request>
   LogicalResult resolveReverse(Request op) {
     func::FuncOp function = program.lookup(op.getCalleeAttr());
-    Derived &derived = getDerived(TypeID::get<VjpOp>(), op.getJvpAttr() ? program.lookup(op.getJvpAttr()) : function, op.getWrt());
+    Derived &derived =
+        getDerived(TypeID::get<VjpOp>(),
+                   op.getJvpAttr() ? program.lookup(op.getJvpAttr()) : function, op.getWrt());
     if (failed(linearize(derived, function, op.getWrt(), op.getJvpAttr(), true)))
       return failure();
     auto primalCall = func::CallOp::create(b, derived.unzipped.primal,
@@ -225,7 +230,8 @@ private:
     auto emitError = [&] { return mlir::emitError(location) << "in " << unresolved << ": "; };
     if (!function)
       return emitError() << "the module has no such function";
-    if (!getRequestType(Mode::Linearize, unresolved.getFunction(), function.getFunctionType(), wrt, emitError))
+    if (!getRequestType(Mode::Linearize, unresolved.getFunction(), function.getFunctionType(), wrt,
+                        emitError))
       return failure();
     auto findRequests = [&] {
       SmallVector<Operation *> requests;
@@ -238,9 +244,11 @@ private:
       return requests;
     };
     SmallVector<Operation *> requests = findRequests();
-    FlatSymbolRefAttr jvp = requests.empty() ? nullptr : requests[0]->getAttrOfType<FlatSymbolRefAttr>("jvp");
+    FlatSymbolRefAttr jvp =
+        requests.empty() ? nullptr : requests[0]->getAttrOfType<FlatSymbolRefAttr>("jvp");
     Derived &derived = getDerived(TypeID::get<LinearizeOp>(), function, wrt);
-    if (failed(linearize(derived, function, wrt, jvp, llvm::any_of(requests, llvm::IsaPred<PullbackOp>))))
+    if (failed(linearize(derived, function, wrt, jvp,
+                         llvm::any_of(requests, llvm::IsaPred<PullbackOp>))))
       return failure();
 
     Unzipped &parts = derived.unzipped;
@@ -303,15 +311,17 @@ private:
     }
     Value first = operands[batched.front()];
     int64_t size = cast<RankedTensorType>(first.getType()).getDimSize(0);
-    Derived &derived = getDerived(TypeID::get<BatchOp>(), function, join<int64_t>(batched, ArrayRef{size}));
-    if (!derived.batched && succeeded(program.prepareAsPrimal(function)))
+    Derived &derived =
+        getDerived(TypeID::get<BatchOp>(), function, join<int64_t>(batched, ArrayRef{size}));
+    if (!derived.batched && succeeded(program.prepare(function)))
       derived.batched = Derivation(program).batch(function, batched, size);
     if (!derived.batched)
       return failure();
     SmallVector<Value> results = func::CallOp::create(b, derived.batched, operands).getResults();
     for (auto [result, original] : llvm::zip_equal(results, op.getResults()))
       if (result.getType() != original.getType())
-        result = repeat(b, result, getSize(b, first, 0), cast<RankedTensorType>(original.getType()));
+        result =
+            repeat(b, result, getSize(b, first, 0), cast<RankedTensorType>(original.getType()));
     return replace(op, results);
   }
 
@@ -337,15 +347,19 @@ private:
     }
     for (Operation &nested : body.without_terminator())
       inner.clone(nested, mapping);
-    finishFunction(outlined, llvm::map_to_vector(body.back().getOperands(),
-                                                 [&](Value value) { return mapping.lookup(value); }));
+    finishFunction(outlined, llvm::map_to_vector(body.back().getOperands(), [&](Value value) {
+                     return mapping.lookup(value);
+                   }));
     outlined.front().back().setLoc(body.back().getLoc());
 
     Derivation derivation(program);
     Positions linear = getRange(0, body.getNumArguments());
-    func::FuncOp checked = succeeded(program.prepare(outlined)) ? derivation.decomposeLinear(outlined, linear) : nullptr;
-    if (!checked || failed(Linearity(derivation.flows, checked, select(checked.getArguments(), linear))
-                               .verifyTerms(&checked.front().back(), checked.front().back().getOperands())))
+    func::FuncOp checked = succeeded(program.prepare(outlined))
+                               ? derivation.decomposeLinear(outlined, linear)
+                               : nullptr;
+    if (!checked ||
+        failed(Linearity(derivation.flows, checked, select(checked.getArguments(), linear))
+                   .verifyTerms(&checked.front().back(), checked.front().back().getOperands())))
       return failure();
     if (stage == Stage::All) {
       b.setInsertionPoint(op);

@@ -51,7 +51,8 @@ LogicalResult ad::flattenTapes(ModuleOp module) {
   });
   auto isLegal = [&](Operation *op) {
     auto function = dyn_cast<func::FuncOp>(op);
-    return function ? converter.isSignatureLegal(function.getFunctionType()) : converter.isLegal(op);
+    return function ? converter.isSignatureLegal(function.getFunctionType())
+                    : converter.isLegal(op);
   };
   SmallVector<Operation *> users;
   for (Operation &user : module.getOps())

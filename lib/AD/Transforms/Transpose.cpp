@@ -19,7 +19,10 @@ public:
 
   Value getCotangentOrZero(Value value) override {
     Value cotangent = getCotangent(value);
-    return cotangent ? cotangent : createZero(*this, value.getType(), getSizes(value));
+    if (cotangent)
+      return cotangent;
+    return ZeroOp::create(*this, value.getType(),
+                          getDynamicSizes(*this, value.getType(), getSizes(value)));
   }
 
   void addCotangent(Value value, Value cotangent) override {
@@ -112,7 +115,8 @@ private:
         operands.push_back(cotangent);
       }
     }
-    func::FuncOp transposed = derivation.transpose(derivation.calls.getCallee(call), linear, results);
+    func::FuncOp transposed =
+        derivation.transpose(derivation.calls.getCallee(call), linear, results);
     if (!transposed)
       return failure();
     Operation *result = nullptr;

@@ -63,7 +63,8 @@ public:
     parts.linearResults.assign(results.begin(), results.end());
     ArrayRef<Type> inputs = source.getArgumentTypes(), outputs = source.getResultTypes();
     SmallVector<Type> primalInputs = select(inputs, getOthers(arguments, inputs.size()));
-    SmallVector<Type> primalOutputs = select(outputs, getOthers(parts.linearResults, outputs.size()));
+    SmallVector<Type> primalOutputs =
+        select(outputs, getOthers(parts.linearResults, outputs.size()));
     SmallVector<Type> linearInputs = select(inputs, arguments);
     if (group) {
       parts.residuals.push_back(primalInputs.size() + primalOutputs.size());
@@ -164,7 +165,8 @@ private:
       FailureOr<Sizes> sizes = isLinear(input) ? getSizesOfLinear(input) : Sizes();
       if (failed(sizes))
         return failure();
-      zeros.map(input, isLinear(input) ? createZero(*this, input.getType(), *sizes) : lookup(input));
+      zeros.map(input,
+                isLinear(input) ? createZero(*this, input.getType(), *sizes) : lookup(input));
     }
     return success();
   }
@@ -184,8 +186,9 @@ private:
       if (!(callee = derivation.addResidualSizes(callee, positions)))
         return failure();
     }
-    std::optional<Unzipped> parts = isRecursive ? unzipMember(derivation, callee, positions, {}, *group)
-                                                : derivation.unzip(callee, positions);
+    std::optional<Unzipped> parts = isRecursive
+                                        ? unzipMember(derivation, callee, positions, {}, *group)
+                                        : derivation.unzip(callee, positions);
     if (!parts)
       return failure();
     SmallVector<Value> primals = select(operands, getOthers(positions, operands.size()));

@@ -1,0 +1,138 @@
+// Rules that are right, for functions that have no body or no derivative of their own.
+!T = tensor<?xf64>
+
+func.func private @j0(f64) -> f64
+func.func private @j1(f64) -> f64
+
+func.func private @j1_slope(%x: f64) -> f64 {
+  %first = ad.custom_partials @j0(%x) wrt [0] rule @j0_slope : (f64) -> f64
+  %second = ad.custom_partials @j1(%x) wrt [0] rule @j1_slope : (f64) -> f64
+  %ratio = arith.divf %second, %x : f64
+  %y = arith.subf %first, %ratio : f64
+  return %y : f64
+}
+
+func.func private @j0_slope(%x: f64) -> f64 {
+  %value = ad.custom_partials @j1(%x) wrt [0] rule @j1_slope : (f64) -> f64
+  %y = arith.negf %value : f64
+  return %y : f64
+}
+
+// AT: x(3)
+func.func @partials_in_structured_op(%x: !T) -> !T {
+  %y = linalg.map ins(%x : !T) outs(%x : !T) (%e: f64, %old: f64) {
+    %value = ad.custom_partials @j0(%e) wrt [0] rule @j0_slope : (f64) -> f64
+    linalg.yield %value : f64
+  }
+  return %y : !T
+}
+
+func.func private @opaque_product(%a: !T, %b: !T) -> !T {
+  %product = arith.mulf %a, %b : !T
+  %y = ad.stop_gradient %product : !T
+  return %y : !T
+}
+
+// It asks a tangent for its size, and makes the primal and a tangent in one op.
+func.func private @product_jvp(%a: !T, %b: !T, %db: !T, %da: !T) -> (!T, !T) {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %da, %c0 : !T
+  %init = tensor.empty(%n) : !T
+  %y:2 = linalg.generic {
+      indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>, affine_map<(i) -> (i)>,
+                       affine_map<(i) -> (i)>, affine_map<(i) -> (i)>],
+      iterator_types = ["parallel"]}
+      ins(%a, %b, %da : !T, !T, !T) outs(%init, %init : !T, !T) {
+  ^bb0(%x: f64, %w: f64, %dx: f64, %old: f64, %other: f64):
+    %value = arith.mulf %x, %w : f64
+    %change = arith.mulf %dx, %w : f64
+    linalg.yield %value, %change : f64, f64
+  } -> (!T, !T)
+  %dy = math.fma %a, %db, %y#1 : !T
+  return %y#0, %dy : !T, !T
+}
+
+// AT: x(3), x(3)
+func.func @jvp_rule(%a: !T, %b: !T) -> !T {
+  %y = ad.custom_jvp @opaque_product(%a, %b) wrt [1, 0] rule @product_jvp : (!T, !T) -> !T
+  return %y : !T
+}
+
+// AT: x(3)
+func.func @jvp_rule_with_inactive_operand(%a: !T) -> !T {
+  %b = math.ceil %a : !T
+  %y = ad.custom_jvp @opaque_product(%a, %b) wrt [1, 0] rule @product_jvp : (!T, !T) -> !T
+  %z = math.sin %y : !T
+  return %z : !T
+}
+
+func.func private @product_forward(%a: !T, %b: !T) -> (!T, !T, !T) {
+  %y = arith.mulf %a, %b : !T
+  return %y, %a, %b : !T, !T, !T
+}
+
+func.func private @product_backward(%a: !T, %b: !T, %dy: !T) -> (!T, !T) {
+  %da = arith.mulf %dy, %b : !T
+  %db = arith.mulf %a, %dy : !T
+  return %da, %db : !T, !T
+}
+
+// AT: x(3), x(3), 2
+func.func @vjp_rule_in_loop(%a: !T, %b: !T, %n: index) -> !T {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %y = scf.for %i = %c0 to %n step %c1 iter_args(%t = %a) -> !T {
+    %next = ad.custom_vjp @opaque_product(%t, %b) wrt [0, 1] forward @product_forward
+        backward @product_backward : (!T, !T) -> !T
+    scf.yield %next : !T
+  }
+  return %y : !T
+}
+
+// Linear in its second argument, though not visibly so.
+func.func private @divide(%a: f64, %b: f64) -> f64 {
+  %inverse = arith.divf %a, %b : f64
+  %one = arith.constant 1.0 : f64
+  %y = arith.divf %one, %inverse : f64
+  return %y : f64
+}
+
+func.func private @divide_transposed(%a: f64, %dy: f64) -> f64 {
+  %db = arith.divf %dy, %a : f64
+  return %db : f64
+}
+
+func.func @transpose_rule(%a: f64, %b: f64) -> f64 {
+  %quotient = ad.custom_transpose @divide(%a, %b) wrt [1] rule @divide_transposed : (f64, f64) -> f64
+  %y = math.sin %quotient : f64
+  return %y : f64
+}
+
+func.func private @cube(%x: !T) -> !T {
+  %square = arith.mulf %x, %x : !T
+  %y = arith.mulf %square, %x : !T
+  return %y : !T
+}
+
+func.func private @sweep(%tape: !ad.tape_of<@cube, [0]>, %v: !T) -> !T {
+  %forward = ad.pushforward @cube(%tape, %v) wrt [0] : (!ad.tape_of<@cube, [0]>, !T) -> !T
+  %y = ad.pullback @cube(%tape, %forward) wrt [0] : (!ad.tape_of<@cube, [0]>, !T) -> !T
+  return %y : !T
+}
+
+// AT: x(3)
+func.func @tape_across_a_call(%x: !T) -> !T {
+  %value, %tape = ad.linearize @cube(%x) wrt [0] : (!T) -> (!T, !ad.tape_of<@cube, [0]>)
+  %y = func.call @sweep(%tape, %value) : (!ad.tape_of<@cube, [0]>, !T) -> !T
+  return %y : !T
+}
+
+func.func @linear_region(%x: f64, %v: f64) -> f64 {
+  %y = ad.linear(%v) : (f64) -> f64 {
+  ^bb0(%t: f64):
+    %slope = math.cos %x : f64
+    %scaled = ad.scale %t, %slope : f64
+    ad.yield %scaled : f64
+  }
+  return %y : f64
+}
