@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/Linalg/IR/ValueBoundsOpInterfaceImpl.h"
+#include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/SCF/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/Dialect/Tensor/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/IR/AttrTypeSubElements.h"
@@ -275,6 +276,7 @@ std::vector<std::vector<int64_t>> Source::inferResultShapes() const {
     // Sizes that disagree can make the folded IR invalid. The call itself reports them.
     manager.enableVerifier(false);
     manager.addPass(createInlinerPass());
+    manager.addPass(createConvertElementwiseToLinalgPass());
     manager.addPass(createCanonicalizerPass());
   });
   std::vector<std::vector<int64_t>> shapes;

@@ -56,7 +56,7 @@ def test_lists_scalars_and_empty_arrays(run):
 
 
 def test_one_array_passed_twice(run):
-    x = normal(4)
+    x = jnp.asarray(normal(4))
     assert_close(
         run(ad.grad(lambda a, b: jnp.sum(a.at[0].set(1.0) * b**2), 1))(x, x), 2 * x * [1, *x[1:]]
     )
@@ -93,11 +93,11 @@ def test_index_out_of_range_stays_inside(run, index):
     @run
     def f(x, i):
         both = jnp.stack([i, i])
-        reads = x[i], x[both][0], ad.lax.dynamic_slice(x, (i,), (1,))[0]
+        reads = x.at[i].get(), x.at[both].get()[0], ad.lax.dynamic_slice(x, (i,), (1,))[0]
         writes = x.at[i].set(9.0), x.at[both].add(9.0), x.at[both].set(9.0), x.at[both].max(9.0)
         return reads, writes, ad.grad(lambda x: x[both].sum())(x)
 
-    x, nearest = np.arange(5.0), 4 if index > 0 else 0
+    x, nearest = jnp.arange(5.0), 4 if index > 0 else 0
     assert_close(f(x, index), ((nearest,) * 3, (x,) * 4, 2 * np.eye(5)[nearest]))
 
 

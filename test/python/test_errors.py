@@ -21,7 +21,7 @@ X = np.ones((2, 3))
         (lambda x: x.reshape(-1, -1), TypeError, "cannot reshape"),
         (lambda x: x.sum(2), ValueError, "axis 2 is out of bounds"),
         (lambda x: x.sum((0, 0)), ValueError, "repeated axis"),
-        (lambda x: x[:0].max(), ValueError, "empty axis"),
+        (lambda x: jnp.max(x[:0]), ValueError, "empty axis"),
         (lambda x: x[2], IndexError, "index 2 is out of range"),
         (lambda x: x[0, 0, 0], IndexError, "too many indices"),
         (lambda x: x[0.5], TypeError, "must be an integer"),

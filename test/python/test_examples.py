@@ -40,3 +40,31 @@ def test_ode_fit():
 def test_transformer():
     output = run_example("transformer.py", "--steps=60")
     assert numbers_after("after:", output)[0] < numbers_after("before:", output)[0] - 1
+
+
+def test_semismooth_newton():
+    output = run_example("semismooth_newton.py")
+    assert numbers_after("starts on", output)[0] > 0
+    assert numbers_after("final residual:", output)[0] < 1e-10
+
+
+def test_sparse_least_squares():
+    assert numbers_after("largest residual:", run_example("sparse_least_squares.py"))[0] < 1e-6
+
+
+def test_implicit_derivative():
+    output = run_example("implicit_derivative.py")
+    np.testing.assert_allclose(
+        numbers_after("implicit:", output), numbers_after("differences:", output), atol=2e-6
+    )
+
+
+def test_kinship():
+    assert "grandparent(x, z) <- parent(x, y), parent(y, z)" in run_example("kinship.py")
+
+
+def test_named_gradients():
+    assert len(numbers_after("gradient norms:", output := run_example("named_gradients.py"))) == 4
+    assert numbers_after("gradient norms:", output) == sorted(
+        numbers_after("gradient norms:", output)
+    )

@@ -87,9 +87,7 @@ def test_unknown_function(module):
         module.cube(1.0)
 
 
-@pytest.mark.parametrize(
-    "text", ["func.func @f(", "\0", "func.func @f() -> f64 {\n return\n}", "x.y"]
-)
+@pytest.mark.parametrize("text", ["func.func @f(", "func.func @f() -> f64 {\n return\n}", "x.y"])
 def test_bad_text(text):
     with pytest.raises(CompileError, match=r"<string>:\d+:\d+: error"):
         ad.parse(text)

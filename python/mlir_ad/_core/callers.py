@@ -32,7 +32,7 @@ def _dotted_name(code: CodeType, offset: int) -> list[str]:
 
 
 def called_math_function(frame: FrameType) -> str | None:
-    """The name of the smooth function of `math` or `cmath` that the frame is calling, if any."""
+    """The name of the smooth function of `math`, or NumPy's float type, that the frame is calling, if any."""
     first, *attributes = _dotted_name(frame.f_code, frame.f_lasti) or [""]
     callee: Any = frame.f_locals.get(first, frame.f_globals.get(first))
     for name in attributes:

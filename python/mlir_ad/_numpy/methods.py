@@ -1,5 +1,6 @@
 """Gives arrays their operators and methods, and lets NumPy's own functions take traced values."""
 
+import array
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -47,14 +48,18 @@ _METHODS = """all any argmax argmin argsort astype clip conj conjugate copy cump
 dot max mean min nonzero prod ptp ravel repeat round searchsorted sort squeeze std sum swapaxes take
 trace var"""
 _NUMBERS = (np.ndarray, np.generic, int, float, complex)
-_OPERANDS = (Tracer, DynamicSize, *_NUMBERS, list, tuple)
+_OPERANDS = (Tracer, DynamicSize, *_NUMBERS, list, tuple, memoryview, array.array)
 
 Method = Callable[..., Any]
 
 
 def _traced_operator(function: Method, is_reflected: bool) -> Method:
     def method(self: Any, other: Any) -> Any:
-        if not isinstance(other, _OPERANDS) and not hasattr(other, "__dlpack__"):
+        if not (
+            isinstance(other, _OPERANDS)
+            or hasattr(other, "__array__")
+            or hasattr(other, "__dlpack__")
+        ):
             return NotImplemented
         return function(other, self) if is_reflected else function(self, other)
 

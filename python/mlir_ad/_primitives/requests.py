@@ -59,10 +59,10 @@ def _seeds(
     b: Builder, values: Sequence[Value], types: Sequence[ArrayType]
 ) -> list[tuple[str, str]]:
     def fit(value: Value, type: ArrayType) -> Value:
-        # A size that is dynamic on both sides is checked by the op that uses it.
+        # A size that is dynamic in the function is checked by the op that uses it.
         pairs = zip(value.type.shape, type.shape, strict=True)
-        return b.cast(
-            value, type.with_shape(n if is_dynamic(n) and is_dynamic(m) else m for n, m in pairs)
+        return b.retype(
+            b.cast(value, type.with_shape(n if is_dynamic(m) else m for n, m in pairs)), type
         )
 
     return [(fit(value, type).name, type.mlir) for value, type in zip(values, types, strict=True)]
