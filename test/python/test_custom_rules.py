@@ -112,12 +112,15 @@ def test_external_function(run):
 
 
 def test_bad_rules_are_blamed(run):
-    f = ad.custom_vjp(jnp.sum)
+    @ad.custom_vjp
+    def f(x):
+        return jnp.sum(x)
+
     f.defvjp(lambda x: (f(x), None), lambda _, c: (c,))
-    with pytest.raises(TypeError, match=r"backward rule of sum must have the shape"):
+    with pytest.raises(TypeError, match=r"backward rule of f must have the shape"):
         run(ad.grad(f))(normal(3))
     f.defvjp(lambda x: (f(x), None), lambda _, c: c)
-    with pytest.raises(TypeError, match=r"backward rule of sum must return a tuple"):
+    with pytest.raises(TypeError, match=r"backward rule of f must return a tuple"):
         run(ad.grad(f))(1.0)
     g = ad.custom_jvp(jnp.sin)
     with pytest.raises(AttributeError, match="defjvp"):

@@ -45,7 +45,7 @@ def test_pattern_is_exact_and_holds_at_every_point(name):
     "f",
     [
         jnp.sort,
-        lambda x: x.at[jnp.argmax(x)].set(0.0),
+        lambda x: jnp.asarray(x).at[jnp.argmax(x)].set(0.0),
         lambda x: lax.while_loop(lambda y: y[0] < 5, lambda y: jnp.roll(y, 1) + 1, x),
         lambda x: jnp.linalg.solve(jnp.eye(6) + jnp.outer(x, x), x),
     ],

@@ -37,6 +37,8 @@ def called_math_function(frame: FrameType) -> str | None:
     callee: Any = frame.f_locals.get(first, frame.f_globals.get(first))
     for name in attributes:
         callee = vars(callee).get(name) if isinstance(callee, ModuleType) else None
+    if isinstance(callee, type) and issubclass(callee, np.inexact):
+        return f"numpy.{callee.__name__}"
     if (
         getattr(callee, "__module__", None) not in ("math", "cmath")
         or callee.__name__ in _STEP_FUNCTIONS
