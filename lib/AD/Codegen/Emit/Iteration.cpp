@@ -25,6 +25,7 @@ Iteration::Iteration(StageEmitter &stage, const Schedule &schedule)
 
 void Iteration::advance(unsigned loop, const Size &counter, Value laneMask) {
   counters[loop] += counter;
+  progress = progress * stage.space.sizes[loop] + counter;
   if (loop == vectorLoop)
     mask = laneMask;
   auto move = [&](const Access &access) {
@@ -33,6 +34,14 @@ void Iteration::advance(unsigned loop, const Size &counter, Value laneMask) {
   };
   llvm::for_each(stage.space.writes, move);
   llvm::for_each(llvm::make_second_range(stage.space.reads), move);
+}
+
+void Iteration::prefetch() {
+  for (auto [pointer, element] : stage.streams) {
+    Value first = code.at(pointer, element, progress);
+    for (int64_t byte = 0; byte < lanes.count * elementBytes(element); byte += cacheLineBytes)
+      code.make<LLVM::Prefetch>(code.atByte(first, byte), /*rw=*/0, /*hint=*/int(knob("HINT", 2)), /*cache=*/1);
+  }
 }
 
 void Iteration::compute(Expr expr) {

@@ -26,6 +26,9 @@ public:
   /// `total` combined with the value of `write`.
   Value accumulate(const Write &write, Value total, bool acrossLanes);
 
+  /// Fetches the part of each of the stage's `streams` that goes with this step.
+  void prefetch();
+
   Lanes lanes;
 
 private:
@@ -44,6 +47,8 @@ private:
   LoopSet vectorLoops;
   Value mask;
   Shape counters;
+  /// How many iterations of the loops so far come before this one.
+  Size progress = 0;
   DenseMap<Expr, Value> values;
   DenseMap<const Access *, Value> pointers;
   SmallVector<std::pair<Expr, Size>> checked;

@@ -53,6 +53,8 @@ private:
 
   /// `totals` are those of the writes that are anchored further out, in order.
   Code::Values emitDepth(size_t depth, Iteration iteration, ValueRange totals) {
+    if (depth == innermost() && depth > 0 && schedule.order.back() == schedule.vectorLoop)
+      iteration.prefetch();
     for (Expr expr : computedAt[depth])
       iteration.compute(expr);
     for (const auto &[read, access] : space.reads)

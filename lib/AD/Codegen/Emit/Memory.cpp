@@ -104,6 +104,8 @@ MemoryPlan::MemoryPlan(func::FuncOp function, bool isEntry) {
     };
     include(alloc);
     for (Value alias : flow.resolve(alloc)) {
+      if (!isa<BaseMemRefType>(alias.getType()))
+        continue;
       for (Operation *user : alias.getUsers())
         include(extentOfUse(user, alloc));
       Operation *loop = isa<BlockArgument>(alias) ? alias.getParentBlock()->getParentOp() : nullptr;

@@ -54,6 +54,8 @@ struct StageEmitter {
   LoopSpace space;
   /// If set, a scatter skips the updates whose first index is not in this range.
   std::optional<Interval> ownedRows;
+  /// Memory to prefetch during the loops: pointers and element types, an element an iteration.
+  SmallVector<std::pair<Value, Type>> streams;
 };
 
 /// `to[i] = combiner(to[i], from[i])` for each `i` below `count`.

@@ -98,9 +98,35 @@ private:
         view.offset = 0 - (start * local.rows.height + local.rows.offset) *
                               view.layout.strides[local.rows.dim];
       }
-      for (const Nest &nest : plan.stages)
-        StageEmitter(emission, nest, views, tile).emit();
+      for (const Nest &nest : plan.stages) {
+        StageEmitter stage(emission, nest, views, tile);
+        if (&nest == busiestStage())
+          fetchNextTile(stage);
+        stage.emit();
+      }
     });
+  }
+
+  const Nest *busiestStage() const {
+    auto cycles = [&](const Nest &nest) { return nest.iterations() * plan.cyclesPerIteration[&nest - plan.stages.data()]; };
+    return llvm::max_element(plan.stages, [&](const Nest &a, const Nest &b) { return cycles(a) < cycles(b); });
+  }
+
+  /// Light stages would wait for memory, and busy ones leave it idle.
+  void fetchNextTile(StageEmitter &stage) {
+    llvm::SmallPtrSet<Value, 8> seen;
+    for (const Nest &nest : plan.stages) {
+      for (Value array : llvm::concat<Value>(nest.inputs(), nest.outputs())) {
+        const auto &[pointer, layout, offset] = views[array];
+        Type element = getElementTypeOrSelf(array);
+        if (!KernelPlan::argumentOf(array) || layout.sizes.empty() || layout.sizes[0] != plan.steps ||
+            product(layout.sizes) != product(stage.nest.sizes) || !seen.insert(array).second)
+          continue;
+        double rowBytes = layout.strides[0].estimate() * double(elementBytes(element));
+        if (plan.stages.size() > 1 && rowBytes * plan.steps.estimate() > l2Bytes && rowBytes * double(plan.tile) <= l2Bytes / 4 && knob("PF", 1))
+          stage.streams.push_back({code.at(pointer, element, (stage.tile->start + plan.tile) * layout.strides[0]), element});
+      }
+    }
   }
 
   Code &code;

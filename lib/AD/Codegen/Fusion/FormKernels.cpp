@@ -3,6 +3,7 @@
 #include "Steps.h"
 
 #include "Fusion/Program.h"
+#include "Simplify/Rewrites.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -19,6 +20,7 @@ void fuseBlock(Program &program, Block &block) {
   program.eraseDeadCode(block);
   inlineProducers(program, block);
   accumulateInPlace(program, block);
+  trimProducts(program, block);
   alignLoops(program, block);
   mergeNests(program, block);
   chooseLayouts(program, block);
@@ -46,8 +48,11 @@ void formKernels(ModuleOp module, const Target &target, bool fuses) {
     if (function.isDeclaration())
       continue;
     Program program(module.getContext(), target);
-    if (fuses)
+    if (fuses) {
+      gatherSliceSums(function);
+      batchProductsOverSteps(function);
       scalarizeCarries(function);
+    }
     insertChecks(function.front(), program.shapes);
     if (fuses) {
       importNests(program, function.front());

@@ -9,6 +9,7 @@ namespace {
 
 /// For a transposition that does not stay in the nearest cache.
 constexpr double copyCyclesPerElement = 0.6;
+constexpr double unalignedSlowdown = 1.2;
 
 class LayoutChooser {
 public:
@@ -165,6 +166,9 @@ private:
         double cycles = copied * copyCyclesPerElement +
                         chooseRegisterTile(rows, columns, a->type, program.target).cycles *
                             nest.iterations() / (rows * columns);
+        // The caller's arrays are seldom aligned to a cache line, and a copy is.
+        if (!copiesB && isLoopInvariant(b) && isa<BlockArgument>(b->value))
+          cycles *= unalignedSlowdown;
         if (columns > 1 && cycles < bestCycles) {
           bestCycles = cycles;
           best = {b, loops, copiesB, copiesC};

@@ -116,7 +116,24 @@ private:
   bool updatesWhatOtherUses(const Nest &nest, const Nest &other) {
     return llvm::any_of(nest.outputs(), [&](Value array) {
       Value destination = program.destinationOf(array);
-      return destination && !accessesOf(other, destination).empty();
+      return destination && !accessesOf(other, destination).empty() && !writesBeside(nest, array, other);
+    });
+  }
+
+  /// True if `array` only adds other elements to what `earlier` has stored in its destination.
+  bool writesBeside(const Nest &nest, Value array, const Nest &earlier) {
+    Value destination = program.destinationOf(array);
+    if (escapes(destination) || users.lookup(destination).size() != 1 ||
+        !llvm::is_contained(earlier.outputs(), destination) || llvm::is_contained(nest.inputs(), destination))
+      return false;
+    auto areApart = [&](const Write &a, const Write &b) {
+      return !a.accumulates() && !b.accumulates() && llvm::any_of(llvm::zip(a.indices, b.indices), [&](auto pair) {
+        auto x = intervalOf(std::get<0>(pair), nest.sizes), y = intervalOf(std::get<1>(pair), earlier.sizes);
+        return x && y && std::max((x->low - y->high).constant(), (y->low - x->high).constant()) > 0;
+      });
+    };
+    return llvm::all_of(nest.writes, [&](const Write &a) {
+      return a.array != array || llvm::all_of(earlier.writes, [&](const Write &b) { return b.array != destination || areApart(a, b); });
     });
   }
 
@@ -157,15 +174,23 @@ private:
       return expr;
     });
     SmallVector<Value> stillRead = merged.inputs();
-    for (const Write &write : a.writes) {
+    llvm::SmallDenseMap<Value, Value> continuedIn;
+    for (Value array : b.outputs())
+      continuedIn[program.destinationOf(array)] = array;
+    for (Write write : a.writes) {
       if (llvm::is_contained(stillRead, write.array))
         return;
-      if (isUsedElsewhere(write.array, a, b))
+      if (isUsedElsewhere(write.array, a, b) || continuedIn.contains(write.array)) {
+        write.array = continuedIn.lookup_or(write.array, write.array);
         merged.writes.push_back(write);
+      }
     }
     if (!fitsOneNest(merged) || cycles(merged) > cycles(a) + cycles(b) ||
         failed(graph.join(&a, &b)))
       return;
+    for (Value array : a.outputs())
+      if (Value later = continuedIn.lookup(array))
+        program.setDestination(later, program.destinationOf(array));
     merged.loc = cycles(a) > cycles(b) ? a.loc : b.loc;
     a = std::move(merged);
   }

@@ -88,6 +88,8 @@ void importNests(Program &program, Block &block);
 void inlineProducers(Program &program, Block &block);
 /// Turns a sum with a scatter or a reduction into one that accumulates onto the other terms.
 void accumulateInPlace(Program &program, Block &block);
+/// Shrinks each product to the part of it that is read.
+void trimProducts(Program &program, Block &block);
 /// Splits loops where a neighbour's are split, so that reshapes do not keep nests apart.
 void alignLoops(Program &program, Block &block);
 /// Joins nests that have the same loops.

@@ -138,10 +138,21 @@ Number expm1(Number x) {
   return (power.fma(fraction, power - 0.5) * 2).unless(x.abs() < 0x1p-60, x);
 }
 
+/// exp(-2|x|), which is 2^-64 times as large as the parts say.
+static Exponential reduceDecay(Number x) {
+  Number exponent = x.abs() * -2;
+  return reduceExponential(atLeast(exponent, -(exponentBias(x) + mantissaBits(x) + 1) * ln2), 64);
+}
+
+Number decay(Number x) {
+  auto [power, fraction] = reduceDecay(x);
+  return power.fma(fraction, power) * 0x1p-64;
+}
+
 Number tanh(Number x) {
-  auto [power, fraction] = reduceExponential(atMost(x.abs(), x.byWidth(10, 20)) * 2, 0);
-  Number e = power.fma(fraction, power - 1);
-  return (e / (e + 2)).withSignOf(x);
+  auto [power, fraction] = reduceDecay(x);
+  Number e = power.fma(fraction, power - 0x1p64);
+  return (e / (e + 0x1p65)).withSignOf(x);
 }
 
 Number sinh(Number x) {

@@ -12,6 +12,8 @@ Number exp(Number x);
 Number exp2(Number x);
 Number expm1(Number x);
 Number tanh(Number x);
+/// `exp(-2|x|)`, from which the slope of `tanh` is made. LLVM shares most of it with `tanh(x)`.
+Number decay(Number x);
 Number sinh(Number x);
 Number cosh(Number x);
 Number log(Number x);

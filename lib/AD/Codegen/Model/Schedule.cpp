@@ -3,6 +3,7 @@
 #include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
 
@@ -13,7 +14,7 @@ using Kind = ExprNode::Kind;
 
 // Cycles, after Zen 4 and Skylake with 512-bit vectors.
 constexpr double gatherCyclesPerLane = 2.5;
-constexpr double transposeCyclesPerElement = 0.4;
+constexpr double transposeCyclesPerByte = 0.2;
 constexpr double horizontalSumCycles = 8;
 constexpr double loopEntryCycles = 2;
 /// Scalar ops issue on more ports than vector ops.
@@ -55,7 +56,7 @@ std::optional<double> vectorCycles(const Nest &nest, const LoopSpace &space, uns
     if (access.strides[loop] == -1 && !(access.irregularLoops() & loopBit(loop)))
       step += passes;
     else if (mayTranspose && paysToTranspose(space, access, loop))
-      once += passes * transposeCyclesPerElement * space.footprint(access);
+      once += passes * transposeCyclesPerByte * space.footprint(access) * elementBytes(getElementTypeOrSelf(access.array));
     else
       step += passes * gatherCyclesPerLane * lanes;
   };
@@ -107,7 +108,7 @@ int64_t chooseLanes(const Nest &nest, const LoopSpace &space, unsigned loop, con
   int64_t lanes = registerLanes(nest, space, loop, target);
   double cycles = bodyCycles(space, loop), size = space.estimates[loop];
   int64_t sums = llvm::count_if(nest.writes, [](const Write &w) { return w.accumulates(); });
-  int64_t registers = cycles > 120 ? 1 : cycles > 40 || sums > 2 ? 2 : 4;
+  int64_t registers = cycles > knob("C1",120) ? 1 : cycles > knob("C2",40) || sums > knob("S",2) ? 2 : 4;
   if (sums == 0 && cycles < 16)
     registers = 2;
   if (!space.sizes[loop].isStatic() || target.vectorRegisters < 32)

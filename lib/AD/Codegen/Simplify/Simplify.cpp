@@ -6,6 +6,7 @@
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -13,6 +14,9 @@
 
 namespace mlir::ad::codegen {
 namespace {
+
+/// It gives a loop's carry the static shape of its start, even if the steps change the shape.
+constexpr char unsoundPattern[] = "(anonymous namespace)::ForOpTensorCastFolder";
 
 bool isSupported(Type type) {
   if (auto vector = dyn_cast<VectorType>(type))
@@ -64,6 +68,29 @@ void separateEntries(ModuleOp module) {
   }
 }
 
+/// Bufferization does not see that the results of a switch alias what its cases yield.
+void switchByBranches(RewriterBase &rewriter, scf::IndexSwitchOp op) {
+  Location loc = op.getLoc();
+  Region *otherwise = &op.getDefaultRegion();
+  Region chain;
+  for (auto [number, region] : llvm::reverse(llvm::zip(op.getCases(), op.getCaseRegions()))) {
+    Region outer;
+    rewriter.createBlock(&outer);
+    Value isTaken = arith::CmpIOp::create(rewriter, loc, arith::CmpIPredicate::eq, op.getArg(),
+                                          arith::ConstantIndexOp::create(rewriter, loc, number));
+    auto branch = scf::IfOp::create(rewriter, loc, op.getResultTypes(), isTaken, false, false);
+    branch.getThenRegion().takeBody(region);
+    branch.getElseRegion().takeBody(*otherwise);
+    scf::YieldOp::create(rewriter, loc, branch.getResults());
+    chain.takeBody(outer);
+    otherwise = &chain;
+  }
+  Operation *yield = otherwise->front().getTerminator();
+  rewriter.inlineBlockBefore(&otherwise->front(), op);
+  rewriter.replaceOp(op, yield->getOperands());
+  rewriter.eraseOp(yield);
+}
+
 LogicalResult decompose(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
@@ -73,6 +100,9 @@ LogicalResult decompose(ModuleOp module) {
       FailureOr<SmallVector<Value>> parts = softmax.decomposeOperation(rewriter);
       if (done = parts; succeeded(done))
         rewriter.replaceOp(op, *parts);
+    } else if (auto choice = dyn_cast<scf::IndexSwitchOp>(op)) {
+      if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
+        switchByBranches(rewriter, choice);
     } else if (isa<linalg::PackOp, linalg::UnPackOp, tensor::GatherOp, tensor::ScatterOp>(op)) {
       return op->emitOpError(
           "must be decomposed; run --ad-differentiate first, or use --ad-pipeline");
@@ -163,7 +193,7 @@ LogicalResult simplify(ModuleOp module) {
     inlining.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   inlining.addPass(createSymbolDCEPass());
   folding.addPass(
-      createCanonicalizerPass(GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(2)));
+      createCanonicalizerPass(GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(2), {unsoundPattern}));
   folding.addPass(createCSEPass());
   if (failed(inlining.run(module)) || failed(decompose(module)) || failed(folding.run(module)))
     return failure();
