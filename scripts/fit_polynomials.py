@@ -22,19 +22,64 @@ TINY = mpf(10) ** -25
 QUARTER = (pi / 4 * mpf("1.02")) ** 2
 # Name, meaning, function, interval, and the degrees for f32 and f64.
 FITS: list[tuple[str, str, Function, list[mpf], int | None, int | None]] = [
-    ("expm1", "(exp(r) - 1 - r) / r^2", lambda r: (expm1(r) - r) / r**2,
-     [-HALF_LN2, HALF_LN2 + TINY], 4, 10),
-    ("log1p", "(log(1 + m) - m) / m^2", lambda m: (log1p(m) - m) / m**2,
-     [sqrt(0.5) - 1, sqrt(2) - 1], 8, None),
-    ("atanh", "(2 atanh(s) / s - 2) / s^2, in s^2",
-     of_square(lambda s: (log((1 + s) / (1 - s)) / s - 2) / s**2), [0, (3 - 2 * sqrt(2)) ** 2], None, 6),
-    ("sinh", "(sinh(x) - x) / x^3, in x^2", of_square(lambda x: (sinh(x) - x) / x**3), [0, 1], 3, 6),
-    ("sin", "(sin(r) - r) / r^3, in r^2", of_square(lambda r: (sin(r) - r) / r**3), [0, QUARTER], 2, 5),
-    ("cos", "(cos(r) - 1) / r^2, in r^2", of_square(lambda r: (cos(r) - 1) / r**2), [0, QUARTER], 3, 6),
+    (
+        "expm1",
+        "(exp(r) - 1 - r) / r^2",
+        lambda r: (expm1(r) - r) / r**2,
+        [-HALF_LN2, HALF_LN2 + TINY],
+        4,
+        10,
+    ),
+    (
+        "log1p",
+        "(log(1 + m) - m) / m^2",
+        lambda m: (log1p(m) - m) / m**2,
+        [sqrt(0.5) - 1, sqrt(2) - 1],
+        8,
+        None,
+    ),
+    (
+        "atanh",
+        "(2 atanh(s) / s - 2) / s^2, in s^2",
+        of_square(lambda s: (log((1 + s) / (1 - s)) / s - 2) / s**2),
+        [0, (3 - 2 * sqrt(2)) ** 2],
+        None,
+        6,
+    ),
+    (
+        "sinh",
+        "(sinh(x) - x) / x^3, in x^2",
+        of_square(lambda x: (sinh(x) - x) / x**3),
+        [0, 1],
+        3,
+        6,
+    ),
+    (
+        "sin",
+        "(sin(r) - r) / r^3, in r^2",
+        of_square(lambda r: (sin(r) - r) / r**3),
+        [0, QUARTER],
+        2,
+        5,
+    ),
+    (
+        "cos",
+        "(cos(r) - 1) / r^2, in r^2",
+        of_square(lambda r: (cos(r) - 1) / r**2),
+        [0, QUARTER],
+        3,
+        6,
+    ),
     ("erf", "erf(x) / x - 1, in x^2", of_square(lambda x: erf(x) / x - 1), [0, 1], 6, 12),
     ("logErfc", "log(erfc(x)), in x - 2", lambda t: log(erfc(t + 2)), [-1, 2], 9, None),
-    ("scaledLogErfc", "log(erfc(x)) + x^2, in (x - 2.5) / (x + 2.5)", scaled_tail,
-     [mpf(-3) / 7, mpf(7) / 17], None, 22),
+    (
+        "scaledLogErfc",
+        "log(erfc(x)) + x^2, in (x - 2.5) / (x + 2.5)",
+        scaled_tail,
+        [mpf(-3) / 7, mpf(7) / 17],
+        None,
+        22,
+    ),
 ]
 
 
@@ -49,7 +94,9 @@ def main() -> None:
                 fit = chebyfit(function, interval, degree + 1)
                 digits = ", ".join(f"{float(c):.{9 if bits == 32 else 17}g}" for c in fit)
                 print(f"constexpr double {name}F{bits}[] = {{{digits}}};")
-    print("\n} // namespace mlir::ad::codegen::polynomials\n\n#endif // AD_CODEGEN_LOWER_POLYNOMIALS_H")
+    print(
+        "\n} // namespace mlir::ad::codegen::polynomials\n\n#endif // AD_CODEGEN_LOWER_POLYNOMIALS_H"
+    )
 
 
 if __name__ == "__main__":

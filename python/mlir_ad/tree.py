@@ -33,7 +33,7 @@ __all__ = [
 ]
 
 _Class = TypeVar("_Class", bound=type)
-_NO_VALUE: Any = object()
+_NO_VALUE: Any = ...
 
 
 def leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:

@@ -157,7 +157,7 @@ OTHER_CASES = [
         "0.,lax.add -xp.inf,lax.max",
     ),
     *_lines(f"""
-        i / 2; i * 1.5; f + i; byte + i; xp.mean(i); xp.sin(i); f * s; xp.floor_divide(i, 0); xp.mod(i, 0); i << 40
+        i / 2; i * 1.5; f + i; byte + i; xp.mean(i); xp.sin(i); f * s; xp.where(i != 0, xp.floor_divide(j, i), 0); xp.mod(i, 0); i << 40
         xp.astype(odd, xp.int32); xp.cumsum(i); xp.float32(a); xp.astype(a, xp.bfloat16) * 2
         xp.sum(xp.astype(a, xp.float16), 0); xp.sort(a, 0, descending=True); a.at[i].get(); a.at[:, k + 7].get()
         xp.take(a, i, 1); xp.take_along_axis(a, i, 1); xp.bincount(abs(j), v, length=5)

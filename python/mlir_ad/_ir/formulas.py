@@ -48,7 +48,7 @@ def _is_undefined_division(a: Scalar, b: Scalar) -> Scalar:
 
 
 def truncated_divide(a: Scalar, b: Scalar) -> Scalar:
-    """As in JAX, an integer over 0 has all bits set, so that `where` can mask such an element."""
+    """An integer over 0 has all bits set and is no error, so that `where` can mask it."""
     if a.kind not in "iu":
         return a / b
     return b.equals(0).select(~a.like(0), a / _is_undefined_division(a, b).select(1, b))

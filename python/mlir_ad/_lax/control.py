@@ -18,7 +18,7 @@ from mlir_ad._primitives import control
 from mlir_ad._primitives.elementwise import ShapeError, convert
 
 _STEP_TYPE = ArrayType((), INT64, weak=True)
-_MISSING: Any = object()
+_MISSING: Any = ...
 
 
 def _runs_in_python(*operands: Any) -> bool:

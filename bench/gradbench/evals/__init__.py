@@ -1,0 +1,14 @@
+import numpy as np
+
+import mlir_ad as ad
+
+
+class Task:
+    """What is timed is `function(*arguments)`. `encode` then gives the protocol's tree of arrays."""
+
+    def __init__(self, function, *arguments, encode=lambda result: result):
+        self.function, self.arguments, self.encode = ad.jit(function), arguments, encode
+
+
+def floats(given, *names):
+    return [np.array(given[name], float) for name in names]

@@ -1,0 +1,58 @@
+"""Prints docs/python-reference.md, from the package's signatures and docstrings."""
+
+import importlib
+import inspect
+
+MODULES = (
+    "numpy numpy.linalg lax nn random scipy.special scipy.linalg tree config debug logic errors"
+)
+
+
+def signature(member):
+    try:
+        whole = inspect.signature(member)
+    except ValueError:
+        return ""
+    parameters = [p.replace(annotation=p.empty) for p in whole.parameters.values()]
+    return str(inspect.Signature(parameters)).replace(", /", "")
+
+
+def summary(member):
+    return " ".join(inspect.getdoc(member).split("\n\n")[0].split()).replace("|", "\\|")
+
+
+def section(name):
+    module = importlib.import_module(name)
+    members = {key: getattr(module, key) for key in module.__all__}
+    members = {key: x for key, x in members.items() if not inspect.ismodule(x)}
+    described = [
+        key
+        for key, x in members.items()
+        if inspect.isroutine(x)
+        or (
+            type(x).__module__ == "builtins"
+            and inspect.isclass(x)
+            and x.__module__.startswith("mlir_ad")
+        )
+    ]
+    lines = [f"## `{name}`", "", "| Name | Meaning |", "| --- | --- |"]
+    for key in described:
+        member = members.pop(key)
+        lines.append(
+            f"| `{key}{signature(member) if inspect.isroutine(member) else ''}` | {summary(member)} |"
+        )
+    return "\n".join(
+        lines + (["", f"Also: {', '.join(f'`{key}`' for key in members)}."] if members else [])
+    )
+
+
+def main():
+    print("# Python reference\n")
+    print("Made by `scripts/python_reference.py`. `help()` has the rest of each docstring.")
+    print("`mlir_ad.tree_util` has the functions of `tree` under the names of `jax.tree_util`.")
+    for name in ["mlir_ad", *(f"mlir_ad.{each}" for each in MODULES.split())]:
+        print(f"\n{section(name)}")
+
+
+if __name__ == "__main__":
+    main()
