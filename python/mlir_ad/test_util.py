@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlir_ad import tree
-from mlir_ad._core.array import to_operand
+from mlir_ad._core.array import to_operand, wrap
 from mlir_ad._ir.types import is_inexact
 from mlir_ad._transforms.derivatives import jvp, vjp
 
@@ -44,7 +44,7 @@ def check_grads(
         raise ValueError(
             f"expected an order from 1 and modes 'fwd' or 'rev', but got {order} and {modes}"
         )
-    args = tree.map(lambda x: np.asarray(to_operand(x)), tuple(args))
+    args = tree.map(lambda x: wrap(to_operand(x)), tuple(args))
     if not _floats(args):
         raise TypeError("check_grads needs a floating-point argument")
     default_step, tolerance = _DEFAULTS[min(x.real.dtype.itemsize for x in _floats(args))]
