@@ -110,12 +110,19 @@ private:
     return array;
   }
 
+  /// What a loop only adds to is best updated in place, since a second copy would crowd the cache.
+  bool isCarriedSum(const Nest &nest, Value destination) {
+    auto argument = dyn_cast_if_present<BlockArgument>(destination);
+    return argument && argument.hasOneUse() && isa<scf::ForOp>(argument.getOwner()->getParentOp()) &&
+           argument.getOwner() == builder.getBlock() && llvm::is_contained(nest.inputs(), destination);
+  }
+
   /// Returns the destination that the nest really needs, if any.
   Value chooseStart(Nest &nest, const Shape &shape, Value destination) {
     Write &write = nest.writes[0];
     bool covers = coversOnce(write.indices, nest.sizes, shape);
     if (covers && !write.accumulates())
-      return nullptr;
+      return isCarriedSum(nest, destination) ? destination : nullptr;
     if (!destination)
       return tensor::EmptyOp::create(
           builder, nest.loc, write.array.getType(),

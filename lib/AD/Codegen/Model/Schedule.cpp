@@ -108,7 +108,7 @@ int64_t chooseLanes(const Nest &nest, const LoopSpace &space, unsigned loop, con
   int64_t lanes = registerLanes(nest, space, loop, target);
   double cycles = bodyCycles(space, loop), size = space.estimates[loop];
   int64_t sums = llvm::count_if(nest.writes, [](const Write &w) { return w.accumulates(); });
-  int64_t registers = cycles > knob("C1",120) ? 1 : cycles > knob("C2",40) || sums > knob("S",2) ? 2 : 4;
+  int64_t registers = cycles > 400 ? 1 : cycles > 250 || sums > 3 ? 2 : 4;
   if (sums == 0 && cycles < 16)
     registers = 2;
   if (!space.sizes[loop].isStatic() || target.vectorRegisters < 32)
