@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from stock_tools import Call, Type, ad_opt, execute, join, signatures
+from stock_tools import Call, ToolError, Type, ad_opt, execute, join, signatures
 
 STEP = 1e-4
 # The differences are of fourth order, so their error is about 1e-12 from rounding.
@@ -15,6 +15,10 @@ Arrays = Sequence[np.ndarray]
 
 class NotSmoothError(Exception):
     """The point is too near a kink or a pole for finite differences to mean anything."""
+
+
+class PrimalError(Exception):
+    """Stock MLIR cannot run the function itself."""
 
 
 def flatten(arrays: Arrays) -> np.ndarray:
@@ -184,7 +188,10 @@ def check(text: str, subjects: Sequence[Subject], options: str = "") -> list[str
     types = signatures(primal)
     for subject in subjects:
         subject.set_types(*types[subject.name])
-    samples = run_each(primal, [s.primal_calls() for s in subjects])
+    try:
+        samples = run_each(primal, [s.primal_calls() for s in subjects])
+    except ToolError as error:
+        raise PrimalError from error
     for subject, own in zip(subjects, samples, strict=True):
         subject.set_primals(own)
     derived = ad_opt(

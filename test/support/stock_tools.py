@@ -132,9 +132,8 @@ class Main:
     def call(self, name: str, args: Sequence[object], ins: list[Type], outs: list[Type]) -> None:
         operands = ", ".join(self.constant(a, t) for a, t in zip(args, ins, strict=True))
         results = [f"%r{len(self.lines)}_{i}" for i in range(len(outs))]
-        self.lines.append(
-            f"{', '.join(results)} = func.call @{name}({operands}) : ({join(ins)}) -> ({join(outs)})"
-        )
+        call = f"func.call @{name}({operands}) : ({join(ins)}) -> ({join(outs)})"
+        self.lines.append(f"{', '.join(results)} = {call}")
         for result, type_ in zip(results, outs, strict=True):
             printer = self.printers.setdefault(type_, f"print_{len(self.printers)}")
             self.lines.append(f"func.call @{printer}({result}) : ({type_.text}) -> ()")

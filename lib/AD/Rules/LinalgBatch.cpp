@@ -58,6 +58,9 @@ static LogicalResult batchStructured(linalg::LinalgOp op, BatchBuilder &b) {
   if (!op.hasPureTensorSemantics() ||
       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<VectorType>))
     return failure();
+  // The batch may reach only an assertion, or an operand that gives only its shape.
+  if (op->getNumResults() == 0 || !b.isBatched(op->getResult(0)))
+    return failure();
   SmallVector<Value> operands;
   SmallVector<AffineMap> maps;
   for (OpOperand &operand : op->getOpOperands()) {

@@ -140,6 +140,8 @@ static LogicalResult decomposeStructured(linalg::LinalgOp op, DecomposeBuilder &
       }))
     return failure();
   Sizes loops = getLoopSizes(op, [&](Value operand) { return getSizes(b, operand); });
+  if (llvm::any_of(loops, isZeroInteger))
+    return b.replace(op, llvm::to_vector_of<Value>(op.getDpsInits()));
   BitVector parallel = findParallelLoops(op);
   return b.replace(op, isSimple && parallel.any() ? loopOverReductions(b, op, loops, parallel)
                                                   : loopOverElements(b, op, loops));

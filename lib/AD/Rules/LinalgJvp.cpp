@@ -17,6 +17,10 @@ static void addStructuredFlows(linalg::LinalgOp op, FlowGraph &graph) {
   for (auto [result, init] : llvm::zip(op->getResults(), op.getDpsInitsMutable())) {
     Value yielded = op.getBlock()->back().getOperand(result.getResultNumber());
     graph.addData(yielded, result);
+    // The results of one op are batched together.
+    for (Value other : op->getResults())
+      graph.addControl(result, other);
+    graph.addControl(init.get(), result);
     if (!writesEachElementOnce(op, &init)) {
       graph.addData(init.get(), result);
       graph.addData(yielded, op.getMatchingBlockArgument(&init));

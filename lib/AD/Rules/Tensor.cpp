@@ -73,7 +73,7 @@ static LogicalResult transposeInsertSlice(InsertSliceOp op, TransposeBuilder &b)
 
 /// The part of a cotangent at `offsets` that has the shape of `source`.
 static void addPart(TransposeBuilder &b, Value source, Value cotangent, const Sizes &offsets) {
-  if (!b.isLinear(source))
+  if (!b.isLinear(source) || llvm::any_of(b.getSizes(source), isZeroInteger))
     return;
   Value part = ExtractSliceOp::create(b, cotangent, offsets, b.getSizes(source),
                                       Sizes(offsets.size(), b.getIndexAttr(1)));

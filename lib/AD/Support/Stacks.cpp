@@ -19,6 +19,8 @@ static Value growRows(ImplicitLocOpBuilder &builder, Value rows, Value count, Op
                       Sizes sizes) {
   Value grown =
       createRows(builder, Index(builder, capacity).getValue(), sizes, getElementTypeOrSelf(rows));
+  if (llvm::any_of(sizes, isZeroInteger))
+    return grown;
   sizes.insert(sizes.begin(), count);
   Sizes offsets(sizes.size(), builder.getIndexAttr(0)),
       strides(sizes.size(), builder.getIndexAttr(1));

@@ -254,6 +254,8 @@ Value ad::readRow(ImplicitLocOpBuilder &builder, Value rows, OpFoldResult row, T
   Sizes sizes;
   for (int64_t dim = 0; dim < shaped.getRank(); ++dim)
     sizes.push_back(getSize(builder, rows, dim + 1));
+  if (llvm::any_of(sizes, isZeroInteger))
+    return createEmpty(builder, type, sizes);
   RowSlice slice(builder, row, shaped, sizes);
   Value tensor =
       tensor::ExtractSliceOp::create(builder, getTensorType(sizes, shaped.getElementType()), rows,
@@ -267,6 +269,8 @@ Value ad::writeRow(ImplicitLocOpBuilder &builder, Value rows, OpFoldResult row, 
     return tensor::InsertOp::create(builder, value, rows, Index(builder, row).getValue());
   value = vectorToTensor(builder, value);
   Sizes sizes = getSizes(builder, value);
+  if (llvm::any_of(sizes, isZeroInteger))
+    return rows;
   RankedTensorType type = getTensorType(sizes, getElementTypeOrSelf(value));
   RowSlice slice(builder, row, type, sizes);
   return tensor::InsertSliceOp::create(builder, castTo(builder, value, type), rows, slice.offsets,

@@ -48,6 +48,11 @@ FailureOr<func::FuncOp> ad::derive(func::FuncOp function, Mode mode,
       positions.push_back(position);
   if (!wrt && positions.empty())
     return emitError() << "'@" << function.getName() << "' has no float argument to differentiate";
+  if (getFloats(function.getResultTypes()).empty() &&
+      llvm::any_of(function.getArgumentTypes(), llvm::IsaPred<BaseMemRefType>))
+    return emitError() << "'@" << function.getName()
+                       << "' has no float result, and what it writes to memory has no derivative; "
+                          "differentiate before bufferization";
   auto callee = FlatSymbolRefAttr::get(function.getSymNameAttr());
   FunctionType type =
       getRequestType(mode, callee, function.getFunctionType(), positions, emitError);

@@ -27,6 +27,10 @@ public:
   }
 
   void setTangent(Value value, Value tangent) override {
+    // No slice of an empty tensor is valid, so no rule should get to make one.
+    if (auto tensor = dyn_cast<RankedTensorType>(value.getType());
+        tensor && llvm::is_contained(tensor.getShape(), 0))
+      tangent = nullptr;
     if (tangent && tangent.getType() == value.getType() && hasDynamicSize(value.getType()))
       tangent = SizedOp::create(*this, tangent, getDynamicSizesOf(value));
     tangents[value] = tangent;
@@ -97,6 +101,10 @@ private:
       return emitCustomJvp(derivation, op, *this);
     if (auto rule = dyn_cast<JvpRule>(op))
       return rule.jvp(*this);
+    if (op->getName().getDialectNamespace() == "affine")
+      return refuse(
+          op, "it has no derivative rule",
+          "differentiate before bufferization, or turn it into 'scf' first, with --lower-affine");
     return refuse(op, "it has no derivative rule",
                   "pass its operands through 'ad.stop_gradient', put it in a function with a "
                   "custom rule, or attach a 'JvpRule' to it");

@@ -1,0 +1,29 @@
+# The package that find_package(AD) finds. It has the targets that add_subdirectory gives.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+# Only AD::Transforms, AD::Codegen, AD::Runtime and AD::Pipeline are for use. They need the rest.
+set(libraries Headers IR Support Analysis Rules Transforms Jacobians Codegen Runtime Pipeline)
+foreach(library IN LISTS libraries)
+  set_target_properties(AD${library} PROPERTIES EXPORT_NAME ${library})
+  add_library(AD::${library} ALIAS AD${library})
+  install(TARGETS AD${library} EXPORT ADTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endforeach()
+install(TARGETS ad-opt EXPORT ADTargets)
+install(TARGETS ADPlugin DESTINATION ${CMAKE_INSTALL_LIBDIR})
+set_target_properties(ad-opt ADPlugin PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE
+  FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN CMakeFiles EXCLUDE)
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/AD)
+install(EXPORT ADTargets NAMESPACE AD:: DESTINATION ${package})
+file(CONFIGURE OUTPUT ADConfig.cmake @ONLY CONTENT [[
+include(CMakeFindDependencyMacro)
+enable_language(C) # For LLVM's package.
+find_dependency(MLIR CONFIG HINTS "@MLIR_DIR@")
+include("${CMAKE_CURRENT_LIST_DIR}/ADTargets.cmake")
+]])
+write_basic_package_version_file(ADConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/ADConfig.cmake ${PROJECT_BINARY_DIR}/ADConfigVersion.cmake
+  DESTINATION ${package})

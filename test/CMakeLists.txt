@@ -1,0 +1,19 @@
+add_executable(ad-op-table Rules/ad-op-table.cpp)
+target_link_libraries(ad-op-table PRIVATE ADTransforms)
+target_precompile_headers(ad-op-table REUSE_FROM ADPrecompiled)
+# The precompiled header was built for a library.
+target_compile_options(ad-op-table PRIVATE -fPIC)
+
+find_program(AD_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+file(GENERATE OUTPUT lit.site.cfg.py CONTENT
+"config.ad_build = '${PROJECT_BINARY_DIR}'
+config.ad_plugin = '$<TARGET_FILE:ADPlugin>'
+config.cmake = '${CMAKE_COMMAND}'
+config.compilers = ['${CMAKE_C_COMPILER}', '${CMAKE_CXX_COMPILER}']
+config.llvm_tools = '${LLVM_TOOLS_BINARY_DIR}'
+lit_config.load_config(config, '${CMAKE_CURRENT_SOURCE_DIR}/lit.cfg.py')
+")
+add_custom_target(check-ad
+  COMMAND ${AD_LIT} --succinct --verbose ${CMAKE_CURRENT_BINARY_DIR}
+  DEPENDS ad-opt ad-op-table ADPlugin
+  USES_TERMINAL)
