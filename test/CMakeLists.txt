@@ -4,6 +4,9 @@ target_precompile_headers(ad-op-table REUSE_FROM ADPrecompiled)
 # The precompiled header was built for a library.
 target_compile_options(ad-op-table PRIVATE -fPIC)
 
+add_executable(ad-capi-test CAPI/call.c)
+target_link_libraries(ad-capi-test PRIVATE ADCAPI)
+
 find_program(AD_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 file(GENERATE OUTPUT lit.site.cfg.py CONTENT
 "config.ad_build = '${PROJECT_BINARY_DIR}'
@@ -15,5 +18,5 @@ lit_config.load_config(config, '${CMAKE_CURRENT_SOURCE_DIR}/lit.cfg.py')
 ")
 add_custom_target(check-ad
   COMMAND ${AD_LIT} --succinct --verbose ${CMAKE_CURRENT_BINARY_DIR}
-  DEPENDS ad-opt ad-op-table ADPlugin
+  DEPENDS ad-capi-test ad-opt ad-op-table ADPlugin
   USES_TERMINAL)

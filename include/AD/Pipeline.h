@@ -8,7 +8,7 @@
 
 namespace mlir::ad {
 
-/// Registers `--ad-pipeline`, and the passes of both halves.
+/// Registers `--ad-pipeline`, `--ad-compile`, and the passes of both halves.
 void registerPasses();
 
 } // namespace mlir::ad

@@ -38,8 +38,7 @@ constexpr double l2CyclesPerByte = 1.0 / 48;
 constexpr double l3CyclesPerByte = 1.0 / 14;
 
 /// A task must save this many cycles. Starting a parallel region takes about a fifth as many.
-inline double knob(const char *name, double value) { const char *set = getenv(name); return set ? atof(set) : value; }
-inline const double cyclesPerTask = knob("TASK", 20000);
+constexpr double cyclesPerTask = 20000;
 
 } // namespace mlir::ad::codegen
 

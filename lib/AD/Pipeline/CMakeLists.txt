@@ -1,1 +1,1 @@
-ad_library(ADPipeline Pipeline.cpp LINK ADCodegen ADTransforms)
+ad_library(ADPipeline Pipeline.cpp LINK ADRuntime ADTransforms)

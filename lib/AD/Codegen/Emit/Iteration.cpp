@@ -40,7 +40,7 @@ void Iteration::prefetch() {
   for (auto [pointer, element] : stage.streams) {
     Value first = code.at(pointer, element, progress);
     for (int64_t byte = 0; byte < lanes.count * elementBytes(element); byte += cacheLineBytes)
-      code.make<LLVM::Prefetch>(code.atByte(first, byte), /*rw=*/0, /*hint=*/int(knob("HINT", 2)), /*cache=*/1);
+      code.make<LLVM::Prefetch>(code.atByte(first, byte), /*rw=*/0, /*hint=*/2, /*cache=*/1);
   }
 }
 
@@ -259,6 +259,14 @@ Value Iteration::accumulate(const Write &write, Value total, bool acrossLanes) {
       if (term->isOp<ScaleOp>())
         active = code.both(active, code.make<arith::CmpFOp>(arith::CmpFPredicate::UNE, factor,
                                                             code.real(factor.getType(), 0)));
+  } else if (llvm::is_contained({Combiner::maximumf, Combiner::minimumf}, write.combiner)) {
+    // Half the instructions of the full op, which would also order zeros by their sign.
+    Value next = like(term);
+    auto beats = write.combiner == Combiner::maximumf ? arith::CmpFPredicate::OGT
+                                                      : arith::CmpFPredicate::OLT;
+    result = code.make<arith::SelectOp>(code.make<arith::CmpFOp>(beats, next, total), next, total);
+    result = code.make<arith::SelectOp>(
+        code.make<arith::CmpFOp>(arith::CmpFPredicate::ORD, next, next), result, next);
   } else {
     result = emitCombine(code, write.combiner, total, like(term));
   }

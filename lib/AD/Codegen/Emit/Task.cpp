@@ -7,6 +7,9 @@
 namespace mlir::ad::codegen {
 namespace {
 
+/// A loop with less work than this in a step has no time to spare for prefetches.
+constexpr double busyCycles = 12;
+
 class TaskEmitter {
 public:
   TaskEmitter(Code &code, Library &library, const Target &target, KernelPlan &plan)
@@ -100,7 +103,7 @@ private:
       }
       for (const Nest &nest : plan.stages) {
         StageEmitter stage(emission, nest, views, tile);
-        if (&nest == busiestStage())
+        if (&nest == busiestStage() && cyclesOf(stage.space.computed) >= busyCycles)
           fetchNextTile(stage);
         stage.emit();
       }
@@ -108,8 +111,11 @@ private:
   }
 
   const Nest *busiestStage() const {
-    auto cycles = [&](const Nest &nest) { return nest.iterations() * plan.cyclesPerIteration[&nest - plan.stages.data()]; };
-    return llvm::max_element(plan.stages, [&](const Nest &a, const Nest &b) { return cycles(a) < cycles(b); });
+    auto cycles = [&](const Nest &nest) {
+      return nest.iterations() * plan.cyclesPerIteration[&nest - plan.stages.data()];
+    };
+    return llvm::max_element(plan.stages,
+                             [&](const Nest &a, const Nest &b) { return cycles(a) < cycles(b); });
   }
 
   /// Light stages would wait for memory, and busy ones leave it idle.
@@ -119,12 +125,16 @@ private:
       for (Value array : llvm::concat<Value>(nest.inputs(), nest.outputs())) {
         const auto &[pointer, layout, offset] = views[array];
         Type element = getElementTypeOrSelf(array);
-        if (!KernelPlan::argumentOf(array) || layout.sizes.empty() || layout.sizes[0] != plan.steps ||
-            product(layout.sizes) != product(stage.nest.sizes) || !seen.insert(array).second)
+        if (!KernelPlan::argumentOf(array) || layout.sizes.empty() ||
+            layout.sizes[0] != plan.steps || product(layout.sizes) != product(stage.nest.sizes) ||
+            !seen.insert(array).second)
           continue;
         double rowBytes = layout.strides[0].estimate() * double(elementBytes(element));
-        if (plan.stages.size() > 1 && rowBytes * plan.steps.estimate() > l2Bytes && rowBytes * double(plan.tile) <= l2Bytes / 4 && knob("PF", 1))
-          stage.streams.push_back({code.at(pointer, element, (stage.tile->start + plan.tile) * layout.strides[0]), element});
+        if (plan.stages.size() > 1 && rowBytes * plan.steps.estimate() > l2Bytes &&
+            rowBytes * double(plan.tile) <= l2Bytes / 4)
+          stage.streams.push_back(
+              {code.at(pointer, element, (stage.tile->start + plan.tile) * layout.strides[0]),
+               element});
       }
     }
   }

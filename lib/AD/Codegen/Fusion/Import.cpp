@@ -113,8 +113,10 @@ private:
   /// What a loop only adds to is best updated in place, since a second copy would crowd the cache.
   bool isCarriedSum(const Nest &nest, Value destination) {
     auto argument = dyn_cast_if_present<BlockArgument>(destination);
-    return argument && argument.hasOneUse() && isa<scf::ForOp>(argument.getOwner()->getParentOp()) &&
-           argument.getOwner() == builder.getBlock() && llvm::is_contained(nest.inputs(), destination);
+    return argument && argument.hasOneUse() &&
+           isa<scf::ForOp>(argument.getOwner()->getParentOp()) &&
+           argument.getOwner() == builder.getBlock() &&
+           llvm::is_contained(nest.inputs(), destination);
   }
 
   /// Returns the destination that the nest really needs, if any.

@@ -116,7 +116,8 @@ private:
   bool updatesWhatOtherUses(const Nest &nest, const Nest &other) {
     return llvm::any_of(nest.outputs(), [&](Value array) {
       Value destination = program.destinationOf(array);
-      return destination && !accessesOf(other, destination).empty() && !writesBeside(nest, array, other);
+      return destination && !accessesOf(other, destination).empty() &&
+             !writesBeside(nest, array, other);
     });
   }
 
@@ -124,16 +125,22 @@ private:
   bool writesBeside(const Nest &nest, Value array, const Nest &earlier) {
     Value destination = program.destinationOf(array);
     if (escapes(destination) || users.lookup(destination).size() != 1 ||
-        !llvm::is_contained(earlier.outputs(), destination) || llvm::is_contained(nest.inputs(), destination))
+        !llvm::is_contained(earlier.outputs(), destination) ||
+        llvm::is_contained(nest.inputs(), destination))
       return false;
     auto areApart = [&](const Write &a, const Write &b) {
-      return !a.accumulates() && !b.accumulates() && llvm::any_of(llvm::zip(a.indices, b.indices), [&](auto pair) {
-        auto x = intervalOf(std::get<0>(pair), nest.sizes), y = intervalOf(std::get<1>(pair), earlier.sizes);
-        return x && y && std::max((x->low - y->high).constant(), (y->low - x->high).constant()) > 0;
-      });
+      return !a.accumulates() && !b.accumulates() &&
+             llvm::any_of(llvm::zip(a.indices, b.indices), [&](auto pair) {
+               auto x = intervalOf(std::get<0>(pair), nest.sizes),
+                    y = intervalOf(std::get<1>(pair), earlier.sizes);
+               return x && y &&
+                      std::max((x->low - y->high).constant(), (y->low - x->high).constant()) > 0;
+             });
     };
     return llvm::all_of(nest.writes, [&](const Write &a) {
-      return a.array != array || llvm::all_of(earlier.writes, [&](const Write &b) { return b.array != destination || areApart(a, b); });
+      return a.array != array || llvm::all_of(earlier.writes, [&](const Write &b) {
+               return b.array != destination || areApart(a, b);
+             });
     });
   }
 

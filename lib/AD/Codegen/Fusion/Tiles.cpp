@@ -133,7 +133,9 @@ void divideNest(Program &program, Kernel &kernel) {
 
   double bestCycles = product(nest.sizes).isStatic() ? cycles : INFINITY;
   for (auto [loop, size] : llvm::enumerate(nest.sizes)) {
-    if (!canSweep(program, nest, loop))
+    // Tasks that each took some columns would all visit every row, and share its cache lines.
+    if (!canSweep(program, nest, loop) ||
+        (isScatterOfRows(nest) && !(nest.writes[0].indices[0]->loops & loopBit(loop))))
       continue;
     StageModel model(program, nest, loop);
     double steps = size.estimate();

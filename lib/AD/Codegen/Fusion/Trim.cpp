@@ -10,15 +10,18 @@ std::optional<std::pair<int64_t, int64_t>> rangeRead(Program &program, Value arr
                                                      ArrayRef<Nest *> readers) {
   std::pair<int64_t, int64_t> range{INT64_MAX, 0};
   for (Nest *reader : readers) {
-    if (llvm::any_of(reader->outputs(), [&](Value output) { return program.destinationOf(output) == array; }))
+    if (llvm::any_of(reader->outputs(),
+                     [&](Value output) { return program.destinationOf(output) == array; }))
       return std::nullopt;
     for (Expr read : reader->reads()) {
       if (read->value != array)
         continue;
       std::optional<Interval> interval = intervalOf(read->operands[dim], reader->sizes);
-      if (!interval || !interval->low.isStatic() || !interval->high.isStatic() || read->bounds != Bounds::Trusted)
+      if (!interval || !interval->low.isStatic() || !interval->high.isStatic() ||
+          read->bounds != Bounds::Trusted)
         return std::nullopt;
-      range = {std::min(range.first, *interval->low.constant()), std::max(range.second, *interval->high.constant())};
+      range = {std::min(range.first, *interval->low.constant()),
+               std::max(range.second, *interval->high.constant())};
     }
   }
   return range;
@@ -35,7 +38,9 @@ void trimProducts(Program &program, Block &block) {
     Shape sizes = nest->sizes;
     SmallVector<Expr, 4> loops = identityIndices(program.pool, sizes.size());
     for (auto [dim, index] : llvm::enumerate(nest->writes[0].indices)) {
-      auto range = index->is(ExprNode::Kind::Loop) ? rangeRead(program, array, dim, users.lookup(array)) : std::nullopt;
+      auto range = index->is(ExprNode::Kind::Loop)
+                       ? rangeRead(program, array, dim, users.lookup(array))
+                       : std::nullopt;
       if (!range || range->first < 0 || range->first >= range->second ||
           range->second >= sizes[index->number].constant().value_or(0))
         continue;

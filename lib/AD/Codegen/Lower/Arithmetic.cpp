@@ -99,9 +99,9 @@ Value operandOfDecay(Value exponent) {
     APFloat factor(0.0);
     auto select = product->getOperand(side).getDefiningOp<arith::SelectOp>();
     auto test = select ? select.getCondition().getDefiningOp<arith::CmpFOp>() : nullptr;
-    if (test && matchPattern(product->getOperand(1 - side), m_ConstantFloat(&factor)) && factor.isExactlyValue(2) &&
-        test.getPredicate() == arith::CmpFPredicate::OLT && matchPattern(test.getRhs(), m_AnyZeroFloat()) &&
-        select.getTrueValue() == test.getLhs() &&
+    if (test && matchPattern(product->getOperand(1 - side), m_ConstantFloat(&factor)) &&
+        factor.isExactlyValue(2) && test.getPredicate() == arith::CmpFPredicate::OLT &&
+        matchPattern(test.getRhs(), m_AnyZeroFloat()) && select.getTrueValue() == test.getLhs() &&
         matchPattern(select.getFalseValue(), m_Op<arith::NegFOp>(matchers::m_Val(test.getLhs()))))
       return test.getLhs();
   }
@@ -115,7 +115,8 @@ std::optional<Number> expandSimple(Operation *op, ArrayRef<Number> operands) {
       .Case([&](ScaleOp scale) { return strongProduct(scale, x, operands[1]); })
       .Case([&](math::ExpOp) {
         Value inner = isa<VectorType>(x.type()) ? operandOfDecay(x.value) : nullptr;
-        return inner ? std::optional(elementary::decay(x.like(Number(*x.code, inner)))) : std::nullopt;
+        return inner ? std::optional(elementary::decay(x.like(Number(*x.code, inner))))
+                     : std::nullopt;
       })
       .Case([&](math::RsqrtOp) { return x.like(1) / x.apply<math::SqrtOp>(); })
       .Case([&](math::ClampFOp) {

@@ -56,7 +56,8 @@ std::optional<double> vectorCycles(const Nest &nest, const LoopSpace &space, uns
     if (access.strides[loop] == -1 && !(access.irregularLoops() & loopBit(loop)))
       step += passes;
     else if (mayTranspose && paysToTranspose(space, access, loop))
-      once += passes * transposeCyclesPerByte * space.footprint(access) * elementBytes(getElementTypeOrSelf(access.array));
+      once += passes * transposeCyclesPerByte * space.footprint(access) *
+              elementBytes(getElementTypeOrSelf(access.array));
     else
       step += passes * gatherCyclesPerLane * lanes;
   };
@@ -85,6 +86,14 @@ void placeVectorLoop(Schedule &schedule, const LoopSpace &space, const Target &t
   LoopSet written = 0;
   for (const Access &access : space.writes)
     written |= access.loops();
+  // Where no sum runs across lanes, one that stays in registers is better than none.
+  if (llvm::all_of(space.writes,
+                   [&](const Access &access) { return access.loops() & loopBit(vectorLoop); }) &&
+      llvm::all_of(schedule.order, [&](unsigned loop) { return written & loopBit(loop); }))
+    for (unsigned loop : schedule.order)
+      for (const Access &access : space.writes)
+        if (!(access.loops() & loopBit(loop)))
+          written = access.loops();
   SmallVector<unsigned> outer, inner;
   double rows = 1;
   for (unsigned loop : llvm::reverse(schedule.order)) {

@@ -18,12 +18,16 @@ constexpr double maxStackBytes = 16 << 20;
 /// A product of two matrices. One of a matrix and a vector has a strong zero, which a batch lacks.
 bool isMatrixProduct(linalg::GenericOp op) {
   Value term = addedTerm(op);
-  if (!term || op.getNumDpsInputs() != 2 || op.hasDynamicShape() || !cast<linalg::LinalgOp>(*op).hasOnlyProjectedPermutations() ||
-      op.getBody()->getOperations().size() != 3 || !isa_and_present<arith::MulFOp, ScaleOp>(term.getDefiningOp()))
+  if (!term || op.getNumDpsInputs() != 2 || op.hasDynamicShape() ||
+      !cast<linalg::LinalgOp>(*op).hasOnlyProjectedPermutations() ||
+      op.getBody()->getOperations().size() != 3 ||
+      !isa_and_present<arith::MulFOp, ScaleOp>(term.getDefiningOp()))
     return false;
   FailureOr<linalg::ContractionDimensions> dims = linalg::inferContractionDims(op);
   SmallVector<int64_t> sizes = op.getStaticLoopRanges();
-  auto isLong = [&](ArrayRef<unsigned> loops) { return llvm::any_of(loops, [&](unsigned loop) { return sizes[loop] > 1; }); };
+  auto isLong = [&](ArrayRef<unsigned> loops) {
+    return llvm::any_of(loops, [&](unsigned loop) { return sizes[loop] > 1; });
+  };
   return succeeded(dims) && isLong(dims->m) && isLong(dims->n) && isLong(dims->k) &&
          llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>);
 }
@@ -42,14 +46,17 @@ public:
 
 private:
   bool fitsStack(Value tensor) const {
-    return double(steps) * double(elementsOf(tensor) * elementBytes(getElementTypeOrSelf(tensor))) <= maxStackBytes;
+    return double(steps) *
+               double(elementsOf(tensor) * elementBytes(getElementTypeOrSelf(tensor))) <=
+           maxStackBytes;
   }
 
   /// The slice that `value` is, if each step takes its own row of a tensor from outside.
   tensor::ExtractSliceOp asRowOfStep(Value value) {
     auto slice = value.getDefiningOp<tensor::ExtractSliceOp>();
-    if (!slice || !loop.isDefinedOutsideOfLoop(slice.getSource()) || slice.getSourceType() != stackType(value) ||
-        !slice.hasUnitStride() || slice.getStaticSize(0) != 1 ||
+    if (!slice || !loop.isDefinedOutsideOfLoop(slice.getSource()) ||
+        slice.getSourceType() != stackType(value) || !slice.hasUnitStride() ||
+        slice.getStaticSize(0) != 1 ||
         !llvm::all_of(llvm::seq<int64_t>(1, slice.getSourceType().getRank()),
                       [&](int64_t dim) { return slice.getStaticOffsets()[dim] == 0; }))
       return nullptr;
@@ -78,15 +85,16 @@ private:
   /// `op` with a first loop over the steps, along which the `operands` of a higher rank run.
   Value emitBatched(linalg::GenericOp op, ValueRange operands, utils::IteratorType kind) {
     SmallVector<AffineMap> maps;
-    for (auto [map, old, operand] : llvm::zip(op.getIndexingMapsArray(), op->getOperands(), operands)) {
+    for (auto [map, old, operand] :
+         llvm::zip(op.getIndexingMapsArray(), op->getOperands(), operands)) {
       maps.push_back(map.shiftDims(1));
       if (old.getType() != operand.getType())
         maps.back() = maps.back().insertResult(rewriter.getAffineDimExpr(0), 0);
     }
     SmallVector<utils::IteratorType> kinds{kind};
     llvm::append_range(kinds, op.getIteratorTypesArray());
-    auto batched = linalg::GenericOp::create(rewriter, op.getLoc(), operands.back().getType(), operands.drop_back(),
-                                             operands.back(), maps, kinds);
+    auto batched = linalg::GenericOp::create(rewriter, op.getLoc(), operands.back().getType(),
+                                             operands.drop_back(), operands.back(), maps, kinds);
     batched.getRegion().takeBody(op.getRegion());
     return batched.getResult(0);
   }
@@ -97,19 +105,21 @@ private:
     int side = loop.isDefinedOutsideOfLoop(op.getInputs()[0]);
     tensor::ExtractSliceOp slice = asRowOfStep(op.getInputs()[side]);
     Value weights = op.getInputs()[1 - side], result = op.getResult(0);
-    if (!fill || !slice || !loop.isDefinedOutsideOfLoop(fill.value()) || !loop.isDefinedOutsideOfLoop(weights) ||
-        elementsOf(result) > elementsOf(weights) || !fitsStack(result))
+    if (!fill || !slice || !loop.isDefinedOutsideOfLoop(fill.value()) ||
+        !loop.isDefinedOutsideOfLoop(weights) || elementsOf(result) > elementsOf(weights) ||
+        !fitsStack(result))
       return false;
     Location loc = op.getLoc();
     rewriter.setInsertionPoint(loop);
     Value empty = tensor::EmptyOp::create(rewriter, loc, stackType(result), ValueRange());
-    SmallVector<Value> operands{weights, weights, linalg::FillOp::create(rewriter, loc, fill.value(), empty).getResult(0)};
+    SmallVector<Value> operands{
+        weights, weights, linalg::FillOp::create(rewriter, loc, fill.value(), empty).getResult(0)};
     operands[side] = slice.getSource();
     Value all = emitBatched(op, operands, utils::IteratorType::parallel);
     rewriter.setInsertionPoint(op);
     Row row = rowAt(slice.getOffsets()[0], result);
-    rewriter.replaceOpWithNewOp<tensor::ExtractSliceOp>(op, cast<RankedTensorType>(result.getType()), all,
-                                                        row.offsets, row.sizes, row.strides);
+    rewriter.replaceOpWithNewOp<tensor::ExtractSliceOp>(
+        op, cast<RankedTensorType>(result.getType()), all, row.offsets, row.sizes, row.strides);
     return true;
   }
 
@@ -125,7 +135,8 @@ private:
         rewriter, empty, false, [&](OpBuilder &builder, Location, ArrayRef<BlockArgument> added) {
           Row row = rowAt(position, value);
           stacks.push_back({tensor::InsertSliceOp::create(builder, value.getLoc(), value, added[0],
-                                                          row.offsets, row.sizes, row.strides), number});
+                                                          row.offsets, row.sizes, row.strides),
+                            number});
           return SmallVector<Value>{stacks.back().first};
         }));
     return number;
@@ -137,7 +148,8 @@ private:
     if (!total || total.getOwner() != loop.getBody() || !total.hasOneUse() || !op->hasOneUse() ||
         loop.getTiedLoopYieldedValue(total)->get() != op.getResult(0) ||
         llvm::any_of(op.getInputs(), [&](Value input) {
-          return !asRowOfStep(input) && (elementsOf(input) > elementsOf(total) || !fitsStack(input));
+          return !asRowOfStep(input) &&
+                 (elementsOf(input) > elementsOf(total) || !fitsStack(input));
         }))
       return;
     unsigned number = loop.getTiedLoopResult(total).getResultNumber();
@@ -158,10 +170,12 @@ private:
     }
     SmallVector<Value> operands;
     for (const auto &source : sources)
-      operands.push_back(source.index() == 0 ? std::get<0>(source) : loop.getResult(std::get<1>(source)));
+      operands.push_back(source.index() == 0 ? std::get<0>(source)
+                                             : loop.getResult(std::get<1>(source)));
     operands.push_back(loop.getInits()[number]);
     rewriter.setInsertionPointAfter(loop);
-    loop.getResult(number).replaceAllUsesWith(emitBatched(op, operands, utils::IteratorType::reduction));
+    loop.getResult(number).replaceAllUsesWith(
+        emitBatched(op, operands, utils::IteratorType::reduction));
     rewriter.replaceOp(op, op.getOutputs());
   }
 
@@ -178,8 +192,8 @@ void batchProductsOverSteps(Operation *root) {
   root->walk([&](scf::ForOp loop) { loops.push_back(loop); });
   for (scf::ForOp loop : loops) {
     int64_t steps = getConstantIntValue(loop.getUpperBound()).value_or(0);
-    if (steps >= fewestSteps && isConstantIntValue(loop.getLowerBound(), 0) && loop.getConstantStep() == 1 &&
-        loop.getInductionVar().getType().isIndex())
+    if (steps >= fewestSteps && isConstantIntValue(loop.getLowerBound(), 0) &&
+        loop.getConstantStep() == 1 && loop.getInductionVar().getType().isIndex())
       StepBatcher(loop, steps).run();
   }
 }

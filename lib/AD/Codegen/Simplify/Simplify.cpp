@@ -192,8 +192,8 @@ LogicalResult simplify(ModuleOp module) {
   if (calls)
     inlining.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   inlining.addPass(createSymbolDCEPass());
-  folding.addPass(
-      createCanonicalizerPass(GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(2), {unsoundPattern}));
+  folding.addPass(createCanonicalizerPass(
+      GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(2), {unsoundPattern}));
   folding.addPass(createCSEPass());
   if (failed(inlining.run(module)) || failed(decompose(module)) || failed(folding.run(module)))
     return failure();

@@ -16,7 +16,8 @@ bool isZeros(Value tensor) {
 }
 
 bool isPlainBox(tensor::InsertSliceOp insert) {
-  return insert->getNumOperands() == 2 && insert.hasUnitStride() && insert.getType().hasStaticShape() &&
+  return insert->getNumOperands() == 2 && insert.hasUnitStride() &&
+         insert.getType().hasStaticShape() &&
          insert.getSourceType().getShape() == insert.getStaticSizes() &&
          isa<FloatType>(insert.getType().getElementType());
 }
@@ -29,11 +30,13 @@ bool areSeparate(tensor::InsertSliceOp a, tensor::InsertSliceOp b) {
 }
 
 /// The inserts that lead from zeros to `last`, if they are all separate from it.
-std::optional<SmallVector<tensor::InsertSliceOp>> separateInsertsBefore(tensor::InsertSliceOp last) {
+std::optional<SmallVector<tensor::InsertSliceOp>>
+separateInsertsBefore(tensor::InsertSliceOp last) {
   SmallVector<tensor::InsertSliceOp> earlier;
   for (Value dest = last.getDest(); !isZeros(dest); dest = earlier.back().getDest()) {
     auto insert = dest.getDefiningOp<tensor::InsertSliceOp>();
-    if (!insert || !isPlainBox(insert) || !areSeparate(insert, last) || earlier.size() == maxSeparateSlices)
+    if (!insert || !isPlainBox(insert) || !areSeparate(insert, last) ||
+        earlier.size() == maxSeparateSlices)
       return std::nullopt;
     earlier.push_back(insert);
   }
@@ -46,7 +49,8 @@ linalg::GenericOp sumInto(tensor::InsertSliceOp insert) {
   if (!sum || !sum->hasOneUse() || !addedTerm(sum))
     return nullptr;
   auto slice = sum.getOutputs()[0].getDefiningOp<tensor::ExtractSliceOp>();
-  bool isSame = slice && slice.getSource() == insert.getDest() && slice.isSameAs(insert, isEqualConstantIntOrValue);
+  bool isSame = slice && slice.getSource() == insert.getDest() &&
+                slice.isSameAs(insert, isEqualConstantIntOrValue);
   return isSame ? sum : nullptr;
 }
 
@@ -55,13 +59,16 @@ Value emptyLike(OpBuilder &builder, Value tensor) {
 }
 
 Value zeroFor(OpBuilder &builder, Value tensor) {
-  return arith::ConstantOp::create(builder, tensor.getLoc(), builder.getZeroAttr(getElementTypeOrSelf(tensor)));
+  return arith::ConstantOp::create(builder, tensor.getLoc(),
+                                   builder.getZeroAttr(getElementTypeOrSelf(tensor)));
 }
 
 void startFromZeros(linalg::GenericOp sum) {
   OpBuilder builder(sum);
   Value old = sum.getOutputs()[0];
-  sum.setDpsInitOperand(0, linalg::FillOp::create(builder, sum.getLoc(), zeroFor(builder, old), emptyLike(builder, old)).getResult(0));
+  sum.setDpsInitOperand(0, linalg::FillOp::create(builder, sum.getLoc(), zeroFor(builder, old),
+                                                  emptyLike(builder, old))
+                               .getResult(0));
   if (old.use_empty())
     old.getDefiningOp()->erase();
 }
@@ -71,11 +78,14 @@ void replaceByPadding(tensor::InsertSliceOp insert) {
   Location loc = insert.getLoc();
   SmallVector<OpFoldResult> high;
   for (auto [dim, size] : llvm::enumerate(insert.getType().getShape()))
-    high.push_back(builder.getIndexAttr(size - insert.getStaticOffset(dim) - insert.getStaticSize(dim)));
-  Value result = tensor::PadOp::create(builder, loc, insert.getType(), insert.getSource(), insert.getMixedOffsets(),
-                                       high, zeroFor(builder, insert));
+    high.push_back(
+        builder.getIndexAttr(size - insert.getStaticOffset(dim) - insert.getStaticSize(dim)));
+  Value result = tensor::PadOp::create(builder, loc, insert.getType(), insert.getSource(),
+                                       insert.getMixedOffsets(), high, zeroFor(builder, insert));
   if (!isZeros(insert.getDest()))
-    result = linalg::AddOp::create(builder, loc, ValueRange{insert.getDest(), result}, emptyLike(builder, result)).getResult(0);
+    result = linalg::AddOp::create(builder, loc, ValueRange{insert.getDest(), result},
+                                   emptyLike(builder, result))
+                 .getResult(0);
   insert.replaceAllUsesWith(result);
   insert.erase();
 }
@@ -86,7 +96,8 @@ void dropCoveredZeros(tensor::InsertSliceOp last, SmallVector<tensor::InsertSlic
   int64_t covered = 0;
   for (auto [position, insert] : llvm::enumerate(inserts)) {
     covered += insert.getSourceType().getNumElements();
-    bool isApart = llvm::all_of(ArrayRef(inserts).take_front(position), [&](auto other) { return areSeparate(insert, other); });
+    bool isApart = llvm::all_of(ArrayRef(inserts).take_front(position),
+                                [&](auto other) { return areSeparate(insert, other); });
     if (!isApart || (position > 0 && !insert->hasOneUse()))
       return;
   }
@@ -112,7 +123,8 @@ void gatherSliceSums(Operation *root) {
     if (!isPlainBox(insert))
       return;
     linalg::GenericOp sum = sumInto(insert);
-    double share = double(insert.getSourceType().getNumElements()) / double(insert.getType().getNumElements());
+    double share =
+        double(insert.getSourceType().getNumElements()) / double(insert.getType().getNumElements());
     bool isStencil = share >= leastShareForStencil && (sum || isZeros(insert.getDest()));
     auto separate = separateInsertsBefore(insert);
     if (sum && (isStencil || separate))

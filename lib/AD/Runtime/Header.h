@@ -1,0 +1,15 @@
+#ifndef AD_RUNTIME_HEADER_H
+#define AD_RUNTIME_HEADER_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::ad {
+
+/// The symbol of the `AdFunction` for the public function `name`.
+std::string symbolFor(StringRef name);
+/// A C header in which each of `functions` is `ad_<name>`, with typed parameters.
+FailureOr<std::string> writeHeader(ArrayRef<func::FuncOp> functions);
+
+} // namespace mlir::ad
+
+#endif // AD_RUNTIME_HEADER_H
