@@ -3,9 +3,7 @@
 import importlib
 import inspect
 
-MODULES = (
-    "numpy numpy.linalg lax nn random scipy.special scipy.linalg tree config debug logic errors"
-)
+MODULES = "numpy numpy.linalg lax nn random scipy.special scipy.linalg tree flatten_util config debug logic errors"
 
 
 def signature(member):

@@ -1,6 +1,7 @@
 #include "Compiler.h"
 
 #include "AD/Codegen/Passes.h"
+#include "AD/IR/Canonicalizer.h"
 #include "AD/Jacobians/Kinks.h"
 #include "AD/Jacobians/Sparsity.h"
 
@@ -275,9 +276,9 @@ std::vector<std::vector<int64_t>> Source::inferResultShapes() const {
   job.run([](PassManager &manager) {
     // Sizes that disagree can make the folded IR invalid. The call itself reports them.
     manager.enableVerifier(false);
-    manager.addPass(createInlinerPass());
+    manager.addPass(createInlinerPass({}, [](OpPassManager &) {}));
     manager.addPass(createConvertElementwiseToLinalgPass());
-    manager.addPass(createCanonicalizerPass());
+    manager.addPass(createSoundCanonicalizerPass());
   });
   std::vector<std::vector<int64_t>> shapes;
   for (Value result : findEntry(job, entry).back().getTerminator()->getOperands()) {

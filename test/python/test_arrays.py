@@ -157,6 +157,7 @@ def test_questions_about_shapes_and_dtypes():
         30,
         6,
     )
+    assert [*map(jnp.isscalar, (1.0, jnp.ones(()), [1]))] == [True, True, False]
     assert jnp.broadcast_shapes((3, 1), (4,)) == (3, 4)
     assert jnp.result_type(jnp.int32, 1.0, np.float16) == jnp.float16
     assert jnp.promote_types("int64", "float32") == np.float32
@@ -182,3 +183,21 @@ def test_special_functions_over_their_range(name, points):
         getattr(module, name)(np.array(points)) for module in (ad.scipy.special, scipy.special)
     )
     np.testing.assert_allclose(got, wanted, rtol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nextafter(dtype):
+    x = np.array(
+        [0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, np.finfo(dtype).smallest_subnormal], dtype
+    )
+    np.testing.assert_array_equal(
+        jnp.nextafter(x[:, None], x), np.nextafter(x[:, None], x), strict=True
+    )
+    assert ad.grad(jnp.nextafter, (0, 1))(1.0, 2.0) == (1, 0)
+
+
+@pytest.mark.parametrize("index", [0, 2])
+def test_constant_index_behind_an_axis_of_size_one(index):
+    x, key = normal(4, 1, 5, 5), (..., np.array(index))
+    assert_close(ad.jit(lambda x: x[key])(x), x[key])
+    assert_close(ad.jit(ad.vmap(lambda x: x[key]))(x[0]), x[0][key])

@@ -202,3 +202,12 @@ def test_failed_factorization_is_nan(run):
         good, bad = run(function)(stack)
         assert_close(good, np.eye(2))
         assert np.isnan(bad).all()
+
+
+def test_rule_takes_from_its_tangent(run):
+    @ad.custom_jvp
+    def smallest(x):
+        return jnp.min(x)
+
+    smallest.defjvps(lambda t, _, x: jnp.take(t, jnp.argmin(x)))
+    assert run(ad.grad(smallest))(np.array([2.0, 1.0, 1.0])).tolist() == [0, 1, 0]

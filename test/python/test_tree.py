@@ -1,5 +1,6 @@
 import collections
 
+import numpy as np
 import pytest
 
 import mlir_ad as ad
@@ -55,3 +56,18 @@ def test_partial_and_static_nodes():
 
     call = ad.jit(lambda f, mode: f(2.0) * len(mode))
     assert call(tree_util.Partial(ad.numpy.multiply, 5.0), Mode("abc")) == 30
+
+
+def test_ravel_pytree():
+    vector, unravel = ad.flatten_util.ravel_pytree(
+        {"w": np.ones((2, 2), np.float32), "b": np.float64(3)}
+    )
+    assert vector.tolist() == [3, 1, 1, 1, 1]
+    assert (unravel(vector)["w"].shape, unravel(vector)["w"].dtype) == ((2, 2), np.float32)
+    assert ad.grad(lambda v: unravel(v)["w"][1, 0] * unravel(v)["b"])(vector).tolist() == [
+        1,
+        0,
+        0,
+        3,
+        0,
+    ]

@@ -1,1 +1,1 @@
-ad_library(ADIR ADDialect.cpp ADOps.cpp Rules.cpp Signatures.cpp DEPENDS ADOpsIncGen ADRulesIncGen)
+ad_library(ADIR ADDialect.cpp ADOps.cpp Canonicalizer.cpp Rules.cpp Signatures.cpp DEPENDS ADOpsIncGen ADRulesIncGen)

@@ -1,6 +1,7 @@
 #include "AD/Jacobians/Normalize.h"
 
 #include "AD/IR/ADOps.h"
+#include "AD/IR/Canonicalizer.h"
 #include "AD/Support/Calls.h"
 
 #include "mlir/Dialect/Linalg/Passes.h"
@@ -33,7 +34,7 @@ LogicalResult ad::normalize(ModuleOp module) {
   PassManager manager(module.getContext());
   manager.addPass(createConvertElementwiseToLinalgPass());
   manager.addPass(createLinalgGeneralizeNamedOpsPass());
-  manager.addPass(createCanonicalizerPass());
+  manager.addPass(createSoundCanonicalizerPass());
   manager.addPass(createCSEPass());
   return manager.run(module);
 }

@@ -111,6 +111,17 @@ def power(x: Scalar, exponent: Scalar) -> Scalar:
     return result
 
 
+def next_after(a: Scalar, b: Scalar) -> Scalar:
+    start = a.detached()
+    bits = start.cast("bitcast", np.dtype(f"i{a.dtype.itemsize}"))
+    moved = (bits + ((start < b) ^ (start > 0)).select(-1, bits.like(1))).cast("bitcast", a.dtype)
+    smallest = a.like(ml_dtypes.finfo(a.dtype).smallest_subnormal).math("copysign", b.detached())
+    moved = start.equals(b).select(b.detached(), start.equals(0).select(smallest, moved))
+    moved = (start.differs(start) | b.differs(b)).select(math.nan, moved)
+    # Subtracting this zero keeps the sign of a zero, and gives the slope of `a`.
+    return moved - is_finite(start).select(start - a, 0)
+
+
 def hypot(a: Scalar, b: Scalar) -> Scalar:
     if a.dtype != FLOAT64:
         return hypot(a.astype(FLOAT64), b.astype(FLOAT64)).astype(a.dtype)

@@ -269,4 +269,6 @@ def smaller(a: Size, b: Size) -> Size:
 
 def count_steps(span: Size, step: int) -> Size:
     """`len(range(0, span, step))` for a positive step."""
-    return (larger(span, 0) + (step - 1)) // step
+    if step == 1 or not is_dynamic(span) or is_at_least(span, 0):
+        return (larger(span, 0) + (step - 1)) // step
+    return DynamicSize((((Derived(_terms(span + (step - 1)), step),), 1),))

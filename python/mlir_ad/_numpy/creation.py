@@ -1,4 +1,4 @@
-"""Functions that make arrays."""
+"""Functions that make arrays. There is one device, so `device` has no effect."""
 
 import math
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def _from_nested(nested: Any, dtype: Any) -> Any:
     return build(nested)
 
 
-def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Array:
+def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None, device: Any = None) -> Array:
     """`a` as an array. Like NumPy's, it shares the memory of an array of the right dtype."""
     dtype = None if dtype is None else canonical_dtype(dtype)
     if isinstance(a, list | tuple):
@@ -56,7 +56,9 @@ def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Array:
     return a if dtype is None else convert(a, dtype)
 
 
-def array(object: Any, dtype: Any = None, copy: bool = True, *, ndmin: int = 0) -> Array:
+def array(
+    object: Any, dtype: Any = None, copy: bool = True, *, ndmin: int = 0, device: Any = None
+) -> Array:
     """A new array, from an array, a scalar, or nested lists of them."""
     x = asarray(object, dtype, copy=copy)
     return reshape(x, (1,) * (ndmin - x.ndim) + x.shape) if ndmin > x.ndim else x
@@ -67,29 +69,31 @@ def copy(a: ArrayLike) -> Array:
     return array(a)
 
 
-def from_dlpack(x: Any, /, *, copy: bool | None = None) -> Array:
+def from_dlpack(x: Any, /, *, copy: bool | None = None, device: Any = None) -> Array:
     """An array that shares the memory of another library's array."""
     return asarray(np.from_dlpack(x), copy=copy)
 
 
-def full(shape: Any, fill_value: ArrayLike, dtype: Any = None) -> Array:
+def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: Any = None) -> Array:
     """An array that holds one value everywhere."""
     value = asarray(fill_value, dtype)
     shape = as_shape(shape)
     return broadcast_to(value, shape) if value.ndim else layout.full(shape, value)
 
 
-def zeros(shape: Any, dtype: Any = None) -> Array:
+def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
     """An array of zeros, by default of float64."""
     return full(shape, 0, FLOAT64 if dtype is None else dtype)
 
 
-def ones(shape: Any, dtype: Any = None) -> Array:
+def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
     """An array of ones, by default of float64."""
     return full(shape, 1, FLOAT64 if dtype is None else dtype)
 
 
-def full_like(a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, shape: Any = None) -> Array:
+def full_like(
+    a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, shape: Any = None, *, device: Any = None
+) -> Array:
     """Like `full`, with the shape and dtype of `a` as defaults."""
     from mlir_ad._transforms.derivatives import abstract_type
 
@@ -99,12 +103,12 @@ def full_like(a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, shape: Any
     return full(model.shape if shape is None else shape, fill_value, dtype)
 
 
-def zeros_like(a: ArrayLike, dtype: Any = None, shape: Any = None) -> Array:
+def zeros_like(a: ArrayLike, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Array:
     """Zeros, with the shape and dtype of `a` as defaults."""
     return full_like(a, 0, dtype, shape)
 
 
-def ones_like(a: ArrayLike, dtype: Any = None, shape: Any = None) -> Array:
+def ones_like(a: ArrayLike, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Array:
     """Ones, with the shape and dtype of `a` as defaults."""
     return full_like(a, 1, dtype, shape)
 
@@ -118,7 +122,9 @@ def positions(shape: Any, axis: int = 0) -> Any:
     return wrap(np.broadcast_to(along, shape).copy())
 
 
-def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Array:
+def arange(
+    start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None
+) -> Array:
     """Evenly spaced values from `start` up to `stop`, which is left out."""
     start, stop = (0, start) if stop is None else (start, stop)
     step = 1 if step is None else step
@@ -145,6 +151,8 @@ def linspace(
     retstep: bool = False,
     dtype: Any = None,
     axis: int = 0,
+    *,
+    device: Any = None,
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop`."""
     (num,) = as_shape(num)
@@ -181,7 +189,9 @@ def _diagonal_offsets(rows: Any, columns: Any) -> Any:
     return positions(shape, 1) - positions(shape, 0)
 
 
-def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Array:
+def eye(
+    N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Any = None
+) -> Array:
     """A matrix with ones on diagonal `k`."""
     return astype(_diagonal_offsets(N, M) == k, dtype)
 

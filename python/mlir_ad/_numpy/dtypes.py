@@ -102,7 +102,7 @@ def iinfo(dtype: Any) -> Any:
     return np.iinfo(result_type(dtype))
 
 
-def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = False) -> Array:
+def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Array:
     """Converts to a dtype. A float is clamped into an integer's range, and NaN becomes 0."""
     x = to_operand(x)
     dtype = canonical_dtype(dtype)

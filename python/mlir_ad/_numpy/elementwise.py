@@ -167,6 +167,13 @@ copysign = _binary(
     promote_inexact,
     "f",
 )
+nextafter = _binary(
+    "nextafter",
+    "The next float after `x1`, towards `x2`.",
+    formulas.next_after,
+    promote_inexact,
+    "f",
+)
 hypot = _binary(
     "hypot", "`sqrt(x1**2 + x2**2)`, without overflow.", formulas.hypot, promote_inexact, "f"
 )

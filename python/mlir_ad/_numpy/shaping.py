@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of, wrap
+import numpy as np
+
+from mlir_ad._core.array import Array, ArrayLike, Tracer, release, to_operand, type_of, wrap
 from mlir_ad._ir.sizes import Shape, is_dynamic, is_empty, is_one, may_agree, same_shape
 from mlir_ad._numpy.arguments import Axis, as_axes, as_axis, as_result, as_shape, as_sizes
 from mlir_ad._primitives import elementwise, layout
@@ -22,15 +24,20 @@ def ndim(a: ArrayLike) -> int:
     return len(shape(a))
 
 
+def isscalar(element: Any) -> bool:
+    """Whether it is a number, or an array of rank 0."""
+    return bool(np.isscalar(element)) or getattr(element, "ndim", None) == 0
+
+
 def size(a: ArrayLike, axis: Axis = None) -> int:
     """The number of elements, in all or along some axes."""
     sizes = shape(a)
     return math.prod(sizes[i] for i in as_axes(axis, len(sizes)))
 
 
-def reshape(a: ArrayLike, shape: Any, order: str = "C") -> Array:
+def reshape(a: ArrayLike, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
     """The same elements in another shape. One size may be -1."""
-    a, given = to_operand(a), as_sizes(shape)
+    a, given = release(to_operand(a)) if copy else to_operand(a), as_sizes(shape)
     if order == "F":
         return transpose(reshape(transpose(a), given[::-1]))
     if order != "C":

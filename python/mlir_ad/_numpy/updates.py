@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlir_ad._core.array import Array, ArrayLike, release, to_operand, type_of
-from mlir_ad._ir.sizes import Size, is_empty
+from mlir_ad._ir.sizes import Size, is_dynamic, is_empty
 from mlir_ad._ir.types import INT64, DType, is_inexact
 from mlir_ad._lax.control import scan
 from mlir_ad._numpy import elementwise as ops
@@ -29,6 +29,8 @@ def check_mode(mode: str | None) -> None:
 
 def is_in_range(index: Any, size: Size) -> Any:
     """Negative indices count from the end."""
+    if isinstance(index, np.ndarray) and not is_dynamic(size):
+        return np.asarray((np.asarray(index) >= -size) & (np.asarray(index) < size))
     if index.dtype.kind == "u":
         return ops.less(convert(index, np.dtype(np.uint64)), size)
     index = convert(index, INT64)
@@ -36,6 +38,10 @@ def is_in_range(index: Any, size: Size) -> Any:
 
 
 def fill_outside(values: Any, is_inside: Any, fill_value: ArrayLike) -> Any:
+    if fill_value is None and is_inexact(values.dtype):
+        # This form is linear in the values, so a custom rule can take from its tangents.
+        one, nan = (convert(to_operand(x), values.dtype, weak=True) for x in (1, np.nan))
+        return ops.multiply(ops.where(is_inside, values, 0), ops.where(is_inside, one, nan))
     filler = _default_filler(values.dtype) if fill_value is None else to_operand(fill_value)
     return ops.where(is_inside, values, convert(filler, values.dtype, type_of(values).weak))
 
@@ -43,7 +49,7 @@ def fill_outside(values: Any, is_inside: Any, fill_value: ArrayLike) -> Any:
 def _default_filler(dtype: DType) -> np.ndarray:
     if dtype.kind in "iu":
         return np.array(np.iinfo(dtype).min or np.iinfo(dtype).max, dtype)
-    return np.array(np.nan if is_inexact(dtype) else True, dtype)
+    return np.array(True)
 
 
 def _all(tests: list[Any]) -> Any:
