@@ -3,8 +3,8 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-# Only AD::Transforms, AD::Codegen, AD::Runtime and AD::Pipeline are for use. They need the rest.
-set(libraries Headers IR Support Analysis Rules Transforms Jacobians Codegen Runtime Pipeline)
+# Only AD::Transforms, Codegen, Runtime, Pipeline and CAPI are for use. They need the rest.
+set(libraries Headers IR Support Analysis Rules Transforms Jacobians Codegen Runtime Pipeline CAPI)
 foreach(library IN LISTS libraries)
   set_target_properties(AD${library} PROPERTIES EXPORT_NAME ${library})
   add_library(AD::${library} ALIAS AD${library})

@@ -20,3 +20,10 @@ add_custom_target(check-ad
   COMMAND ${AD_LIT} --succinct --verbose ${CMAKE_CURRENT_BINARY_DIR}
   DEPENDS ad-capi-test ad-opt ad-op-table ADPlugin
   USES_TERMINAL)
+
+# Its test builds this program itself. The target gives clang-tidy its header.
+add_custom_command(OUTPUT dynamic.o dynamic.h DEPENDS ad-opt Runtime/Inputs/dynamic.mlir VERBATIM
+  COMMAND ad-opt ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/Inputs/dynamic.mlir
+          --ad-compile=output=dynamic.o -o /dev/null)
+add_library(ad-dynamic-test OBJECT Runtime/Inputs/dynamic.c dynamic.h)
+target_include_directories(ad-dynamic-test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,5 +1,6 @@
 # ruff: noqa: F821 (lit provides `config`)
 import os
+import shutil
 from pathlib import Path
 
 import lit.formats
@@ -22,3 +23,5 @@ config.substitutions += [
     ("%plugin", config.ad_plugin),
     ("%root", str(tests.parent)),
 ]
+if shutil.which("qemu-aarch64"):
+    config.available_features.add("qemu-aarch64")

@@ -1,0 +1,55 @@
+// RUN: ad-opt %s --split-input-file --ad-lower-to-llvm --verify-diagnostics -o /dev/null
+// RUN: echo | not ad-opt --ad-pipeline=cpu=abacus 2>&1 | FileCheck %s --check-prefix=CPU
+// RUN: echo | not ad-opt --ad-pipeline=triple=wasm32 2>&1 | FileCheck %s --check-prefix=TRIPLE
+
+// CPU: 'abacus' is not a CPU for
+// TRIPLE: cannot compile for 'wasm32'
+
+func.func @unresolved(%x: f64) -> f64 {
+  // expected-error @below {{is not resolved; run --ad-differentiate first}}
+  %y = ad.stop_gradient %x : f64
+  return %y : f64
+}
+
+// -----
+
+// expected-error @below {{cannot compile values of type 'tensor<*xf32>'}}
+func.func @unranked(%x: tensor<*xf32>) {
+  return
+}
+
+// -----
+
+// expected-error @below {{a public function cannot take or return}}
+func.func @strided(%x: memref<4xf32, strided<[2]>>) {
+  return
+}
+
+// -----
+
+func.func private @external(tensor<4xf32>) -> f32
+func.func @tensor_to_external(%x: tensor<4xf32>) -> f32 {
+  // expected-error @below {{a function without a body must take scalars}}
+  %y = call @external(%x) : (tensor<4xf32>) -> f32
+  return %y : f32
+}
+
+// -----
+
+// expected-error @below {{the code needs the C library's 'tan'}}
+func.func @tan(%x: f64) -> f64 {
+  %y = math.tan %x : f64
+  return %y : f64
+}
+
+// -----
+
+func.func @running_value(%x: tensor<100xf64>, %start: tensor<f64>) -> tensor<f64> {
+  // expected-remark @below {{no tuned kernel takes this op}}
+  %y = linalg.reduce ins(%x : tensor<100xf64>) outs(%start : tensor<f64>) dimensions = [0]
+    (%next: f64, %running: f64) {
+      %z = math.fma %running, %next, %next : f64
+      linalg.yield %z : f64
+    }
+  return %y : tensor<f64>
+}
