@@ -58,7 +58,7 @@ static LogicalResult batchStructured(linalg::LinalgOp op, BatchBuilder &b) {
   if (!op.hasPureTensorSemantics() ||
       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<VectorType>))
     return failure();
-  // The batch may reach only an assertion, or an operand that gives only its shape.
+  // The batch may reach only an assertion.
   if (op->getNumResults() == 0 || !b.isBatched(op->getResult(0)))
     return failure();
   SmallVector<Value> operands;

@@ -17,10 +17,11 @@ static void addStructuredFlows(linalg::LinalgOp op, FlowGraph &graph) {
   for (auto [result, init] : llvm::zip(op->getResults(), op.getDpsInitsMutable())) {
     Value yielded = op.getBlock()->back().getOperand(result.getResultNumber());
     graph.addData(yielded, result);
-    // The results of one op are batched together.
+    // The results of an op are batched together, and whenever an operand is.
     for (Value other : op->getResults())
       graph.addControl(result, other);
-    graph.addControl(init.get(), result);
+    for (Value operand : op->getOperands())
+      graph.addControl(operand, result);
     if (!writesEachElementOnce(op, &init)) {
       graph.addData(init.get(), result);
       graph.addData(yielded, op.getMatchingBlockArgument(&init));

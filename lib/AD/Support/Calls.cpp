@@ -35,20 +35,15 @@ Effects CallGraph::getEffects(Operation *op) {
   return effects;
 }
 
-bool CallGraph::shareCycle(func::FuncOp first, func::FuncOp second) {
-  Operation *cycle = summarize(first).cycle;
-  return cycle && cycle == summarize(second).cycle;
-}
-
 CallGraph::Summary CallGraph::summarize(func::FuncOp function) {
   if (auto found = summaries.find(function); found != summaries.end())
     return found->second;
   size_t position = open.size();
-  Summary summary{function.isExternal() ? Effects::Any : Effects::None, 0, nullptr, position};
+  Summary summary{function.isExternal() ? Effects::Any : Effects::None, 0, false, position};
   summaries[function] = summary;
   open.push_back(function);
   function.getBody().walk([&](Operation *op) {
-    Summary part{Effects::None, 0, nullptr, 0, false};
+    Summary part{Effects::None, 0, false, 0, false};
     if (func::FuncOp callee = getCallee(op))
       part = summarize(callee);
     else
@@ -57,7 +52,7 @@ CallGraph::Summary CallGraph::summarize(func::FuncOp function) {
     summary.size = std::min(summary.size + part.size + 1, kSizeLimit);
     if (part.isOpen) {
       summary.reach = std::min(summary.reach, part.reach);
-      summary.cycle = function;
+      summary.isRecursive = true;
       summary.size = kSizeLimit;
     }
   });

@@ -23,8 +23,7 @@ public:
   Effects getOwnEffects(Operation *op);
   Effects getEffects(Operation *op);
 
-  bool isRecursive(func::FuncOp function) { return summarize(function).cycle != nullptr; }
-  bool shareCycle(func::FuncOp first, func::FuncOp second);
+  bool isRecursive(func::FuncOp function) { return summarize(function).isRecursive; }
 
   /// The number of ops if every call were inlined, up to a large limit.
   int64_t getExpandedSize(func::FuncOp function) { return summarize(function).size; }
@@ -33,8 +32,7 @@ private:
   struct Summary {
     Effects effects = Effects::None;
     int64_t size = 0;
-    /// The same function for all members of a recursive cycle, and null outside one.
-    Operation *cycle = nullptr;
+    bool isRecursive = false;
     /// For Tarjan's algorithm: the lowest position on `open` that the function reaches.
     size_t reach = 0;
     bool isOpen = true;

@@ -8,6 +8,8 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace mlir::ad;
 
@@ -109,24 +111,41 @@ static SmallVector<SizeSource, 2> getEqualSizes(Value tensor, int64_t dim) {
   return equal;
 }
 
+namespace {
+/// Finds the sizes in a loop's body that equal one of a carry's argument.
+struct SizeSearch {
+  bool isKept(Value tensor, int64_t tensorDim) {
+    if (tensor == argument)
+      return tensorDim == dim;
+    if (isa<BlockArgument>(tensor) || !tensor.getParentRegion() ||
+        !argument.getParentRegion()->isAncestor(tensor.getParentRegion()) ||
+        !cast<RankedTensorType>(tensor.getType()).isDynamicDim(tensorDim))
+      return false;
+    auto [entry, isNew] = answers.try_emplace({tensor.getAsOpaquePointer(), tensorDim}, false);
+    if (!isNew || answers.size() > kSearchLimit)
+      return entry->second;
+    bool answer = false;
+    if (auto branch = tensor.getDefiningOp<scf::IfOp>())
+      answer = llvm::all_of(branch->getRegions(), [&](Region &region) {
+        return isKept(region.front().back().getOperand(cast<OpResult>(tensor).getResultNumber()),
+                      tensorDim);
+      });
+    else
+      answer = llvm::any_of(getEqualSizes(tensor, tensorDim), [&](const SizeSource &source) {
+        return source.tensor && isKept(source.tensor, source.dim);
+      });
+    return entry->second = answer;
+  }
+
+  Value argument;
+  int64_t dim;
+  std::map<std::pair<const void *, int64_t>, bool> answers = {};
+};
+} // namespace
+
 /// Whether every step yields a tensor of the size that it was given.
 static bool keepsSize(const Carry &carry, int64_t dim) {
-  Region *body = Value(carry.argument).getParentRegion();
-  llvm::SmallSetVector<std::pair<Value, int64_t>, 8> found;
-  found.insert({carry.yielded, dim});
-  for (size_t next = 0; next < found.size() && next < kSearchLimit; ++next) {
-    auto [tensor, tensorDim] = found[next];
-    if (tensor == carry.argument && tensorDim == dim)
-      return true;
-    if (isa<BlockArgument>(tensor) || !tensor.getParentRegion() ||
-        !body->isAncestor(tensor.getParentRegion()) ||
-        !cast<RankedTensorType>(tensor.getType()).isDynamicDim(tensorDim))
-      continue;
-    for (const SizeSource &source : getEqualSizes(tensor, tensorDim))
-      if (source.tensor)
-        found.insert({source.tensor, source.dim});
-  }
-  return false;
+  return SizeSearch{carry.argument, dim}.isKept(carry.yielded, dim);
 }
 
 SizeSource ad::traceSize(Value tensor, int64_t dim) {

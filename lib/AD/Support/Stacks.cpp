@@ -28,7 +28,7 @@ static Value growRows(ImplicitLocOpBuilder &builder, Value rows, Value count, Op
   return tensor::InsertSliceOp::create(builder, used, grown, offsets, sizes, strides);
 }
 
-static Index multiply(ImplicitLocOpBuilder &builder, ArrayRef<OpFoldResult> sizes) {
+Index ad::countElements(ImplicitLocOpBuilder &builder, ArrayRef<OpFoldResult> sizes) {
   Index product(builder, 1);
   for (OpFoldResult size : sizes)
     product = product * size;
@@ -67,7 +67,7 @@ FlatStack FlatStack::create(ImplicitLocOpBuilder &builder, Type element) {
 
 void FlatStack::push(ImplicitLocOpBuilder &builder, Value value) {
   value = vectorToTensor(builder, value);
-  Index length = multiply(builder, getSizes(builder, value));
+  Index length = countElements(builder, getSizes(builder, value));
   Index end = Index(builder, count) + length;
   Value capacity = tensor::DimOp::create(builder, elements, 0);
   Value isFull =
@@ -79,16 +79,21 @@ void FlatStack::push(ImplicitLocOpBuilder &builder, Value value) {
                  },
                  [&](OpBuilder &, Location) { scf::YieldOp::create(builder, elements); })
                  .getResult(0);
-  if (isa<RankedTensorType>(value.getType())) {
-    Sizes sizes{length};
-    Value flat =
-        createReshape(builder, value, getTensorType(sizes, getElementTypeOrSelf(value)), sizes);
-    elements = tensor::InsertSliceOp::create(builder, flat, elements, Sizes{count}, sizes,
-                                             Sizes{builder.getIndexAttr(1)});
-  } else {
-    elements = tensor::InsertOp::create(builder, value, elements, count);
-  }
+  elements = write(builder, elements, count, value);
   count = end.getValue();
+}
+
+Value FlatStack::write(ImplicitLocOpBuilder &builder, Value elements, Value offset, Value value) {
+  value = vectorToTensor(builder, value);
+  if (!isa<RankedTensorType>(value.getType()))
+    return tensor::InsertOp::create(builder, value, elements, offset);
+  Sizes length{countElements(builder, getSizes(builder, value))};
+  if (isZeroInteger(length[0]))
+    return elements;
+  Value flat =
+      createReshape(builder, value, getTensorType(length, getElementTypeOrSelf(value)), length);
+  return tensor::InsertSliceOp::create(builder, flat, elements, Sizes{offset}, length,
+                                       Sizes{builder.getIndexAttr(1)});
 }
 
 Value FlatStack::read(ImplicitLocOpBuilder &builder, Value elements, Value offset, Type type,
@@ -97,7 +102,9 @@ Value FlatStack::read(ImplicitLocOpBuilder &builder, Value elements, Value offse
   if (!shaped)
     return tensor::ExtractOp::create(builder, elements, offset);
   Sizes sizes = getMixedValues(shaped.getShape(), dynamicSizes, builder);
-  Sizes length{multiply(builder, sizes)};
+  Sizes length{countElements(builder, sizes)};
+  if (isZeroInteger(length[0]))
+    return createEmpty(builder, type, sizes);
   Value flat = tensor::ExtractSliceOp::create(builder, elements, Sizes{offset}, length,
                                               Sizes{builder.getIndexAttr(1)});
   auto tensor = RankedTensorType::get(shaped.getShape(), shaped.getElementType());

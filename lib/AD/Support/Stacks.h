@@ -10,6 +10,8 @@ namespace mlir::ad {
 /// How many entries a tape that doubles first has room for.
 inline constexpr int64_t kFirstCapacity = 16;
 
+Index countElements(ImplicitLocOpBuilder &builder, ArrayRef<OpFoldResult> sizes);
+
 /// Reports the first value whose type no tensor can hold.
 LogicalResult verifyStackable(ValueRange residuals);
 
@@ -22,6 +24,8 @@ struct FlatStack {
   /// Appends the elements of a scalar, a vector or a tensor.
   void push(ImplicitLocOpBuilder &builder, Value value);
 
+  /// Writes them at `offset`, where there must be room.
+  static Value write(ImplicitLocOpBuilder &builder, Value elements, Value offset, Value value);
   /// The value that was pushed when the count was `offset`.
   static Value read(ImplicitLocOpBuilder &builder, Value elements, Value offset, Type type,
                     ValueRange dynamicSizes);

@@ -5,6 +5,7 @@
 #include "AD/Support/Scalars.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/Derivation.h"
+#include "AD/Transforms/ProtectLoops.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -17,22 +18,17 @@
 using namespace mlir;
 using namespace mlir::ad;
 
-static void replace(Operation *op, ValueRange values) {
-  op->replaceAllUsesWith(values);
-  op->erase();
-}
-
 void ad::lowerLinearMarkers(Operation *root) {
   root->walk([](Operation *op) {
     if (auto sized = dyn_cast<SizedOp>(op))
-      return replace(op, sized.getInput());
+      return replaceOp(op, sized.getInput());
     auto zero = dyn_cast<ZeroOp>(op);
     if (!zero)
       return;
     ImplicitLocOpBuilder b(op->getLoc(), op);
     auto tensor = dyn_cast<RankedTensorType>(zero.getType());
     Sizes sizes = tensor ? getMixedValues(tensor.getShape(), zero.getSizes(), b) : Sizes();
-    replace(op, createZero(b, zero.getType(), sizes));
+    replaceOp(op, createZero(b, zero.getType(), sizes));
   });
 }
 
@@ -105,63 +101,20 @@ static void lowerScale(ScaleOp op, const DifferentiateOptions &options) {
   if (options.strongZero && !options.lowerLinearOps)
     return;
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  replace(op, options.strongZero && !isInContraction(op)
-                  ? createGuardedScale(b, {b, op.getLhs()}, {b, op.getRhs()}, op.getDivide())
-                  : createPlainScale(b, op.getLhs(), op.getRhs(), op.getDivide()));
+  replaceOp(op, options.strongZero && !isInContraction(op)
+                    ? createGuardedScale(b, {b, op.getLhs()}, {b, op.getRhs()}, op.getDivide())
+                    : createPlainScale(b, op.getLhs(), op.getRhs(), op.getDivide()));
 }
 
 static void lowerScatterAdd(ScatterAddOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   Sizes sizes = getSizes(b, op.getUpdates());
-  replace(op, createLoopNest(b, sizes, op.getDest(), [&](ValueRange indices, ValueRange sums) {
-            SmallVector<Value> position = inlineBlock(b, *op.getBody(), indices);
-            Value old = tensor::ExtractOp::create(b, sums[0], position);
-            Value sum = createSum(b, old, tensor::ExtractOp::create(b, op.getUpdates(), indices));
-            return SmallVector<Value>{tensor::InsertOp::create(b, sum, sums[0], position)};
-          }));
-}
-
-/// Whether a size is safe from constant folding.
-static bool isOpaque(const SizeSource &source) {
-  Value value = source.tensor ? source.tensor : dyn_cast<Value>(source.size);
-  return value &&
-         (isa<BlockArgument>(value) ||
-          isa<scf::ForOp, scf::WhileOp, func::CallOp, tensor::ExtractOp>(value.getDefiningOp()));
-}
-
-/// `--canonicalize` gives a carry of an `scf.for` the static size of its initial value, even if the
-/// steps change it. So a loop to which that could happen becomes an `scf.while`.
-static void protectChangingSizes(scf::ForOp loop) {
-  bool isAtRisk =
-      llvm::any_of(llvm::zip_equal(loop.getInitArgs(), loop.getRegionIterArgs()), [](auto carry) {
-        auto [init, argument] = carry;
-        auto type = dyn_cast<RankedTensorType>(init.getType());
-        for (int64_t dim = 0; type && dim < type.getRank(); ++dim)
-          if (traceSize(argument, dim).tensor == argument && !isOpaque(traceSize(init, dim)))
-            return true;
-        return false;
-      });
-  if (!isAtRisk)
-    return;
-  ImplicitLocOpBuilder b(loop.getLoc(), loop);
-  LoopBounds bounds{loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
-                    loop.getUnsignedCmp()};
-  Value count = bounds.getTripCount(b).getValue();
-  SmallVector<Value> inits = join<Value>(ArrayRef{Index(b, 0).getValue()}, loop.getInitArgs());
-  auto test = [&](OpBuilder &, Location, ValueRange carries) {
-    scf::ConditionOp::create(
-        b, arith::CmpIOp::create(b, arith::CmpIPredicate::ult, carries[0], count), carries);
-  };
-  auto step = [&](OpBuilder &, Location, ValueRange carries) {
-    SmallVector<Value> arguments(carries);
-    arguments[0] = bounds.getInductionValue(b, carries[0]);
-    SmallVector<Value> next = inlineBlock(b, *loop.getBody(), arguments);
-    next.insert(next.begin(), (Index(b, carries[0]) + 1).getValue());
-    scf::YieldOp::create(b, next);
-  };
-  replace(loop, scf::WhileOp::create(b, ValueRange(inits).getTypes(), inits, test, step)
-                    .getResults()
-                    .drop_front());
+  replaceOp(op, createLoopNest(b, sizes, op.getDest(), [&](ValueRange indices, ValueRange sums) {
+              SmallVector<Value> position = inlineBlock(b, *op.getBody(), indices);
+              Value old = tensor::ExtractOp::create(b, sums[0], position);
+              Value sum = createSum(b, old, tensor::ExtractOp::create(b, op.getUpdates(), indices));
+              return SmallVector<Value>{tensor::InsertOp::create(b, sum, sums[0], position)};
+            }));
 }
 
 static void lowerToCall(Operation *op, bool hasBarriers) {
@@ -172,9 +125,9 @@ static void lowerToCall(Operation *op, bool hasBarriers) {
     for (Value &operand : operands)
       if (isDifferentiable(operand.getType()))
         operand = BarrierOp::create(b, operand);
-  replace(op, func::CallOp::create(b, op->getAttrOfType<FlatSymbolRefAttr>("callee"),
-                                   op->getResultTypes(), operands)
-                  .getResults());
+  replaceOp(op, func::CallOp::create(b, op->getAttrOfType<FlatSymbolRefAttr>("callee"),
+                                     op->getResultTypes(), operands)
+                    .getResults());
 }
 
 /// Moves each derived function that has one use into its caller.
@@ -191,7 +144,7 @@ static void inlineDerivedFunctions(Program &program) {
         function->isAncestor(uses[0]) || !function.getBody().hasOneBlock())
       continue;
     OpBuilder builder(uses[0]);
-    replace(uses[0], inlineBlock(builder, function.front(), uses[0]->getOperands()));
+    replaceOp(uses[0], inlineBlock(builder, function.front(), uses[0]->getOperands()));
     program.erase(function);
   }
 }
@@ -215,7 +168,7 @@ void ad::lowerDialect(Program &program) {
   program.module.walk([&](Operation *op) {
     op->removeDiscardableAttr(ADDialect::kCheckpointAttrName);
     if (isa<StopGradientOp>(op) || (isa<BarrierOp>(op) && options.lowerLinearOps))
-      replace(op, op->getOperand(0));
+      replaceOp(op, op->getOperand(0));
     else if (isa<CheckpointOp>(op))
       lowerToCall(op, !options.lowerLinearOps);
     else if (isa<linalg::PackOp, linalg::UnPackOp, tensor::GatherOp, tensor::ScatterOp,
@@ -235,7 +188,7 @@ void ad::lowerDialect(Program &program) {
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, function);
     eraseDeadCode(function, calls);
-    function.walk(protectChangingSizes);
+    protectLoops(function);
   }
   program.module.walk([&](Operation *op) {
     if (auto scale = dyn_cast<ScaleOp>(op))

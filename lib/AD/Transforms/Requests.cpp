@@ -67,8 +67,7 @@ private:
   }
 
   static LogicalResult replace(Operation *op, ValueRange values) {
-    op->replaceAllUsesWith(values);
-    op->erase();
+    replaceOp(op, values);
     return success();
   }
 

@@ -1,9 +1,9 @@
 // Splits a function into the part that is linear in some arguments, and the primal that it needs.
 
+#include "AD/Support/Packing.h"
 #include "AD/Support/Residuals.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/Derivation.h"
-#include "AD/Transforms/Recursion.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -12,21 +12,11 @@ using namespace mlir::ad;
 
 namespace mlir::ad {
 
-/// The recursive functions that are being unzipped together.
-struct RecursiveGroup {
-  func::FuncOp entry;
-  Recursion recursion;
-  std::map<std::pair<Operation *, Positions>, Unzipped> members;
-};
-
 class Unzipper final : public UnzipBuilder {
 public:
-  /// `group` is null unless the function is recursive.
-  Unzipper(Derivation &derivation, func::FuncOp source, const Positions &arguments,
-           RecursiveGroup *group)
+  Unzipper(Derivation &derivation, func::FuncOp source, const Positions &arguments)
       : UnzipBuilder(source.getLoc()), derivation(derivation), source(source), arguments(arguments),
-        linearity(derivation.flows, source, select(source.getArguments(), arguments)),
-        group(group) {}
+        linearity(derivation.flows, source, select(source.getArguments(), arguments)) {}
 
   bool isLinear(Value value) const override { return linearity.isLinear(value); }
 
@@ -66,10 +56,13 @@ public:
     SmallVector<Type> primalOutputs =
         select(outputs, getOthers(parts.linearResults, outputs.size()));
     SmallVector<Type> linearInputs = select(inputs, arguments);
-    if (group) {
+    if (derivation.calls.isRecursive(original))
+      packedElements = findElementTypes();
+    for (Type element : packedElements) {
+      linearInputs.insert(linearInputs.begin() + parts.residuals.size(),
+                          RankedTensorType::get(ShapedType::kDynamic, element));
       parts.residuals.push_back(primalInputs.size() + primalOutputs.size());
-      primalOutputs.push_back(getIndexType());
-      linearInputs.insert(linearInputs.begin(), getIndexType());
+      primalOutputs.push_back(linearInputs[parts.residuals.size() - 1]);
     }
     parts.primal = derivation.program.createFunction(source, "primal", primalInputs, primalOutputs);
     parts.linear = derivation.program.createFunction(source, "linear", linearInputs,
@@ -95,16 +88,49 @@ public:
         lookup(select(exit->getOperands(), getOthers(parts.linearResults, exit->getNumOperands())));
     for (Value &term : terms)
       term = getLinearOrZero(term);
-    if (group) {
-      group->recursion.add(parts.primal, results, parts.linear, terms);
-      derivation.emitted.append({parts.primal, parts.linear});
-    } else {
-      passResiduals(parts, results, terms);
-    }
+    if (!packedElements.empty())
+      return packResiduals(parts, results, terms);
+    passResiduals(parts, results, terms);
     return success();
   }
 
 private:
+  /// The element types that a residual of the function, or of any that it calls, may have.
+  SmallVector<Type> findElementTypes() {
+    SetVector<Type> elements;
+    elements.insert(getIndexType());
+    SetVector<Operation *> reached;
+    reached.insert(source);
+    for (size_t next = 0; next < reached.size(); ++next) {
+      reached[next]->walk([&](Operation *op) {
+        for (Type type : op->getOperandTypes())
+          if (isBatchable(type) && isBatchable(getElementTypeOrSelf(type)))
+            elements.insert(getElementTypeOrSelf(type));
+        if (func::FuncOp callee = derivation.calls.getCallee(op))
+          reached.insert(callee);
+      });
+    }
+    return elements.takeVector();
+  }
+
+  LogicalResult packResiduals(Unzipped &parts, SmallVector<Value> results, ValueRange terms) {
+    Block &body = parts.linear.front();
+    derivation.finish(parts.linear, terms);
+    Residuals residuals(parts.primal.front(), body, Residuals::Scope::Function);
+    ValueRange saved = residuals.getSaved();
+    for (Value value : saved)
+      if (!isBatchable(value.getType()) ||
+          !llvm::is_contained(packedElements, getElementTypeOrSelf(value)))
+        return mlir::emitError(value.getLoc()) << "reverse mode cannot keep this value of type "
+                                               << value.getType() << " across a recursive call";
+    llvm::append_range(results, pack(*this, saved, packedElements));
+    linear.setInsertionPointToStart(&body);
+    residuals.restore(linear, unpack(linear, body.getArguments().take_front(packedElements.size()),
+                                     saved.getTypes()));
+    derivation.finish(parts.primal, results);
+    return success();
+  }
+
   /// The caller has the arguments and the results anyway, so only other residuals are returned.
   void passResiduals(Unzipped &parts, SmallVector<Value> results, ValueRange terms) {
     Block &primal = parts.primal.front(), &body = parts.linear.front();
@@ -175,8 +201,7 @@ private:
     func::FuncOp callee = derivation.calls.getCallee(call);
     Positions positions = linearity.getLinear(call->getOperands());
     SmallVector<Value> operands = lookup(call->getOperands());
-    bool isRecursive = group && derivation.calls.shareCycle(callee, group->entry);
-    if (!isRecursive && !derivation.hasResidualSizes(callee, positions)) {
+    if (!derivation.hasResidualSizes(callee, positions)) {
       for (Value operand : select(call->getOperands(), positions)) {
         FailureOr<Sizes> sizes = getSizesOfLinear(operand);
         if (failed(sizes))
@@ -186,16 +211,16 @@ private:
       if (!(callee = derivation.addResidualSizes(callee, positions)))
         return failure();
     }
-    std::optional<Unzipped> parts = isRecursive
-                                        ? unzipMember(derivation, callee, positions, {}, *group)
-                                        : derivation.unzip(callee, positions);
+    std::optional<Unzipped> parts = derivation.unzip(callee, positions);
     if (!parts)
       return failure();
     SmallVector<Value> primals = select(operands, getOthers(positions, operands.size()));
     SmallVector<Value> tangents = select(operands, positions);
     Positions others = getOthers(parts->linearResults, call->getNumResults());
+    // A checkpoint on a recursive call is taped, since its primal cannot be copied yet.
+    bool isComplete = !derivation.calls.isRecursive(callee);
     ValueRange primalResults, linearResults;
-    if (isa<CheckpointOp>(call) && !isRecursive && isRepeatable(call)) {
+    if (isa<CheckpointOp>(call) && isComplete && isRepeatable(call)) {
       primalResults = callCheckpoint(*this, dropResiduals(*parts, others.size()), primals, false);
       linearResults = callCheckpoint(linear, derivation.recompute(*parts),
                                      join<Value>(primals, tangents), true);
@@ -225,29 +250,12 @@ private:
     return primal;
   }
 
-public:
-  static std::optional<Unzipped> unzipMember(Derivation &derivation, func::FuncOp function,
-                                             const Positions &linear, const Positions &terms,
-                                             RecursiveGroup &group) {
-    if (auto found = group.members.find({function, linear}); found != group.members.end())
-      return found->second;
-    func::FuncOp source = derivation.decomposeLinear(function, linear);
-    if (!source)
-      return std::nullopt;
-    Unzipper unzipper(derivation, source, linear, &group);
-    Unzipped parts = unzipper.declare(function, terms);
-    // Recursive calls ask for no terms.
-    if (parts.linearResults == derivation.flows.getDependentResults(function, linear, Flow::Linear))
-      group.members[{function, linear}] = parts;
-    return succeeded(unzipper.define(parts)) ? std::optional(parts) : std::nullopt;
-  }
-
-private:
   Derivation &derivation;
   func::FuncOp source;
   Positions arguments;
   Linearity linearity;
-  RecursiveGroup *group;
+  /// Empty unless the function is recursive.
+  SmallVector<Type> packedElements;
 };
 
 } // namespace mlir::ad
@@ -257,22 +265,15 @@ std::optional<Unzipped> Derivation::unzip(func::FuncOp function, const Positions
   if (auto found = unzips.find({function, linear, terms}); found != unzips.end())
     return found->second;
   auto emitting = beginEmitting();
-  std::optional<Unzipped> parts;
-  if (calls.isRecursive(function)) {
-    RecursiveGroup group{function, {}, {}};
-    parts = Unzipper::unzipMember(*this, function, linear, terms, group);
-    parts = parts ? group.recursion.finish(program, *parts) : std::nullopt;
-  } else if (func::FuncOp source = decomposeLinear(function, linear)) {
-    Unzipper unzipper(*this, source, linear, nullptr);
-    parts = unzipper.declare(function, terms);
-    if (failed(unzipper.define(*parts)))
-      parts.reset();
-  }
-  if (parts)
-    unzips[{function, linear, terms}] = *parts;
-  else
-    emitted.clear();
-  return parts;
+  func::FuncOp source = decomposeLinear(function, linear);
+  if (!source)
+    return std::nullopt;
+  Unzipper unzipper(*this, source, linear);
+  Unzipped &parts = unzips[{function, linear, terms}] = unzipper.declare(function, terms);
+  if (succeeded(unzipper.define(parts)))
+    return parts;
+  emitted.clear();
+  return std::nullopt;
 }
 
 func::FuncOp Derivation::recompute(Unzipped parts) {
