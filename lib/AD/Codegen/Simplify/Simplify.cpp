@@ -1,6 +1,7 @@
 #include "Steps.h"
 
 #include "AD/IR/ADOps.h"
+#include "AD/IR/Canonicalizer.h"
 #include "IR/KernelOps.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
@@ -14,9 +15,6 @@
 
 namespace mlir::ad::codegen {
 namespace {
-
-/// It gives a loop's carry the static shape of its start, even if the steps change the shape.
-constexpr char unsoundPattern[] = "(anonymous namespace)::ForOpTensorCastFolder";
 
 bool isSupported(Type type) {
   if (auto vector = dyn_cast<VectorType>(type))
@@ -192,8 +190,8 @@ LogicalResult simplify(ModuleOp module) {
   if (calls)
     inlining.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   inlining.addPass(createSymbolDCEPass());
-  folding.addPass(createCanonicalizerPass(
-      GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(2), {unsoundPattern}));
+  folding.addPass(createSoundCanonicalizerPass(
+      GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(2)));
   folding.addPass(createCSEPass());
   if (failed(inlining.run(module)) || failed(decompose(module)) || failed(folding.run(module)))
     return failure();
