@@ -17,7 +17,6 @@ public:
   bool touches(Operation *op) const { return touching.contains(op); }
   /// Whether the op touches linear values, and also has other results.
   bool isMixed(Operation *op) const;
-  const Reached &getValues() const { return linear; }
   Positions getLinear(ValueRange values) const { return getReached(values, linear); }
 
   /// Reports the first op under `root` that is not linear. Calls are left to `verifyCall`.

@@ -5,7 +5,7 @@
 #include "AD/Support/Scalars.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/Derivation.h"
-#include "AD/Transforms/ProtectLoops.h"
+#include "AD/Transforms/Workarounds.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -189,6 +189,8 @@ void ad::lowerDialect(Program &program) {
     eliminateCommonSubExpressions(rewriter, dominance, function);
     eraseDeadCode(function, calls);
     protectLoops(function);
+    if (options.lowerLinearOps)
+      protectSlices(function);
   }
   program.module.walk([&](Operation *op) {
     if (auto scale = dyn_cast<ScaleOp>(op))

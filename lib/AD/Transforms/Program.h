@@ -47,9 +47,7 @@ public:
   StringRef getOriginalName(func::FuncOp function) const;
   bool isDerived(Operation *function) const { return originalNames.contains(function); }
 
-  /// The ops at the top of the module that are visible outside it, or that nothing ever used.
-  ArrayRef<Operation *> getRoots() const { return roots; }
-  /// Erases the functions that the roots no longer use.
+  /// Erases the functions that nothing visible outside the module uses any more.
   void eraseUnusedFunctions();
   void erase(func::FuncOp function);
 
@@ -69,6 +67,7 @@ private:
   void adopt(func::FuncOp function, func::FuncOp origin, StringRef suffix);
   LogicalResult resolveOnce(Operation *user, Stage stage);
 
+  /// The ops at the top of the module that are visible outside it, or that nothing ever used.
   SmallVector<Operation *> roots;
   DenseMap<Operation *, StringAttr> originalNames;
   DenseSet<Operation *> resolving, prepared, unmarked;

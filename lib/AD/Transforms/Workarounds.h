@@ -1,0 +1,18 @@
+// Keeps derived code clear of the faults of stock MLIR 22.
+
+#ifndef AD_TRANSFORMS_WORKAROUNDS_H
+#define AD_TRANSFORMS_WORKAROUNDS_H
+
+#include "mlir/IR/Operation.h"
+
+namespace mlir::ad {
+
+/// Rewrites the loops that it would miscompile, or make quadratic.
+void protectLoops(Operation *root);
+
+/// Rewrites the rank-reducing slices that it would miscompile.
+void protectSlices(Operation *root);
+
+} // namespace mlir::ad
+
+#endif // AD_TRANSFORMS_WORKAROUNDS_H

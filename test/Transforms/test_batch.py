@@ -1,0 +1,47 @@
+"""Batches that test/Rules does not make: of one or no element, and of dynamic size."""
+
+import numpy as np
+import pytest
+from stock_tools import ToolError, evaluate
+
+
+def test_batch_of_one_with_a_rank_reducing_slice() -> None:
+    text = """
+        func.func private @column(%m: tensor<3x4xf64>) -> tensor<3xf64> {
+          %at = arith.constant 2 : index
+          %y = tensor.extract_slice %m[0, %at] [3, 1] [1, 1] : tensor<3x4xf64> to tensor<3xf64>
+          return %y : tensor<3xf64>
+        }
+        func.func @f(%x: tensor<1x3x4xf64>) -> tensor<1x3xf64> {
+          %y = ad.batch @column(%x) axes [0] : (tensor<1x3x4xf64>) -> tensor<1x3xf64>
+          return %y : tensor<1x3xf64>
+        }"""
+    x = np.arange(12.0).reshape(1, 3, 4)
+    column, gradient = evaluate(text, x, [[1, 2, 3]], modes="vjp")
+    np.testing.assert_array_equal(column, x[:, :, 2])
+    np.testing.assert_array_equal(gradient, np.outer([1, 2, 3], [0, 0, 1, 0])[None])
+
+
+REPEATED = """
+func.func private @repeat(%x: f64, %n: index, %shared: f64) -> (tensor<?xf64>, f64) {
+  %y = tensor.splat %x[%n] : tensor<?xf64>
+  return %y, %shared : tensor<?xf64>, f64
+}
+func.func @f(%x: tensor<?xf64>, %n: tensor<?xindex>, %s: f64) -> (tensor<?x?xf64>, tensor<?xf64>) {
+  %y:2 = ad.batch @repeat(%x, %n, %s) axes [0, 0, -1]
+      : (tensor<?xf64>, tensor<?xindex>, f64) -> (tensor<?x?xf64>, tensor<?xf64>)
+  return %y#0, %y#1 : tensor<?x?xf64>, tensor<?xf64>
+}"""
+
+
+@pytest.mark.parametrize("size", [0, 3])
+def test_sizes_that_are_batched_but_agree(size: int) -> None:
+    x = np.arange(float(size))
+    rows, shared = evaluate(REPEATED, x, np.full(size, 2), 7)
+    assert rows.tolist() == [[element] * 2 for element in x]
+    assert shared.tolist() == [7] * size
+
+
+def test_sizes_that_differ_fail_an_assertion() -> None:
+    with pytest.raises(ToolError, match="mlir-runner exited with -6"):
+        evaluate(REPEATED, [1, 2], [2, 3], 7)
