@@ -1,4 +1,4 @@
-"""Trains a small network data-parallel on Dask. Each worker compiles the gradient for its own CPU."""
+"""Trains a network data-parallel on Dask. Each worker compiles the gradient for its own CPU."""
 
 import argparse
 import contextlib

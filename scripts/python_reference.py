@@ -3,14 +3,14 @@
 import importlib
 import inspect
 
-MODULES = "numpy numpy.linalg lax nn random scipy.special scipy.linalg tree flatten_util config debug logic errors"
+MODULES = """numpy numpy.linalg lax nn random scipy.special scipy.linalg tree flatten_util config
+debug logic errors"""
 
 
 def signature(member):
-    try:
-        whole = inspect.signature(member)
-    except ValueError:
+    if inspect.isclass(member):
         return ""
+    whole = inspect.signature(member)
     parameters = [p.replace(annotation=p.empty) for p in whole.parameters.values()]
     return str(inspect.Signature(parameters)).replace(", /", "")
 
@@ -36,9 +36,7 @@ def section(name):
     lines = [f"## `{name}`", "", "| Name | Meaning |", "| --- | --- |"]
     for key in described:
         member = members.pop(key)
-        lines.append(
-            f"| `{key}{signature(member) if inspect.isroutine(member) else ''}` | {summary(member)} |"
-        )
+        lines.append(f"| `{key}{signature(member)}` | {summary(member)} |")
     return "\n".join(
         lines + (["", f"Also: {', '.join(f'`{key}`' for key in members)}."] if members else [])
     )

@@ -143,7 +143,7 @@ class LoadedFunction:
         )
 
     def _result_shapes(self, types: tuple[ArrayType, ...]) -> Any:
-        """Traced code can do more with a static shape, so those that follow from `types` are found."""
+        """Traced code can do more with a static shape, so this finds those that `types` settle."""
         if all(-1 not in (shape or ()) for _, shape in self._results):
             return None
         if types not in self._shapes:
@@ -158,7 +158,8 @@ class LoadedFunction:
         passed = [_to_declared(b, *pair) for pair in zip(operands, self._arguments, strict=True)]
         names = [b.fresh_name() for _ in self._results]
         b.refer(self._library)
-        call = f"func.call @{quote(self.__name__ + self._library.name)}({', '.join(passed)}) : {self._type}"
+        callee = quote(self.__name__ + self._library.name)
+        call = f"func.call @{callee}({', '.join(passed)}) : {self._type}"
         b.statement(f"{', '.join(names)} = {call}" if names else call)
         results = [_from_declared(b, *pair) for pair in zip(names, self._results, strict=True)]
         if shapes is None:

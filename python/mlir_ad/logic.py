@@ -99,7 +99,8 @@ class Graph:
             )
         if options.get("by", "max") not in _REDUCTIONS:
             raise ValueError(
-                f"unknown reduction {options['by']!r} for {name!r}; there are {', '.join(_REDUCTIONS)}"
+                f"unknown reduction {options['by']!r} for {name!r}; "
+                f"there are {', '.join(_REDUCTIONS)}"
             )
         try:
             inspect.signature(_OPERATIONS[operation]).bind(*operands, **options)

@@ -4,6 +4,7 @@
 #include "AD/IR/Canonicalizer.h"
 #include "AD/Jacobians/Kinks.h"
 #include "AD/Jacobians/Sparsity.h"
+#include "AD/Runtime/AheadOfTime.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Dialect/Affine/IR/ValueBoundsOpInterfaceImpl.h"
@@ -249,6 +250,17 @@ Source::exposeKinks(const std::vector<int64_t> &wrt, const std::string &suffix) 
     descriptions.push_back(
         {site.kind.str(), describeLocation(site.location), {site.shape.begin(), site.shape.end()}});
   return {makeLibrary(job, suffix), std::move(descriptions)};
+}
+
+void Source::save(const std::string &path, const std::string &triple) const {
+  Job job(*this);
+  for (auto function : job.module->getOps<func::FuncOp>())
+    if (function.getName() != entry)
+      function.setPrivate();
+  job.differentiate(differentiation);
+  CodegenOptions options = codegen;
+  options.triple = triple;
+  job.check(compileToFile(std::move(job.module), path, options));
 }
 
 std::string Source::writeBytecode() const { return Job(*this).writeBytecode(); }

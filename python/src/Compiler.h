@@ -58,6 +58,8 @@ struct Source {
   /// The module after `ad::exposeKinks`.
   std::pair<Library, std::vector<KinkDescription>> exposeKinks(const std::vector<int64_t> &wrt,
                                                                const std::string &suffix) const;
+  /// Compiles the entry function ahead of time.
+  void save(const std::string &path, const std::string &triple) const;
   /// The module before differentiation, with its libraries.
   std::string writeBytecode() const;
   /// The IR with locations, before or after differentiation.

@@ -95,6 +95,7 @@ void defineCompiler(py::module_ &module) {
              return py::make_tuple(py::bytes(library.bytecode), std::move(library.functions),
                                    sites);
            })
+      .def("save", &Source::save, WithoutGIL())
       .def("write_bytecode", [](const Source &self) { return py::bytes(self.writeBytecode()); })
       .def("print_ir", &Source::printIR, WithoutGIL())
       .def("print_stage", &Source::printStage, WithoutGIL())

@@ -71,7 +71,8 @@ def test_agrees_with_jax(case):
 #: These take no arrays, or have no value under `jit`. `test/python` covers them.
 UNTABULATED = """
     bool bool_ broadcast_shapes can_cast complex128 complex64 complexfloating dtype e euler_gamma
-    finfo floating from_dlpack iinfo inexact int16 int64 int8 integer isdtype isscalar issubdtype nextafter ndarray ndim
+    finfo floating from_dlpack iinfo inexact int16 int64 int8 integer isdtype isscalar issubdtype
+    nextafter ndarray ndim
     nonzero number pi promote_types result_type shape signedinteger size uint16 uint32 uint64 uint8
     unsignedinteger ConvDimensionNumbers conv_dimension_numbers stop_gradient
 """

@@ -9,6 +9,8 @@ import functools
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+import numpy as np
+
 #: Their results are piecewise constant, so no derivative is lost.
 _STEP_FUNCTIONS = {"ceil", "floor", "isclose", "isfinite", "isinf", "isnan"}
 
@@ -32,7 +34,7 @@ def _dotted_name(code: CodeType, offset: int) -> list[str]:
 
 
 def called_math_function(frame: FrameType) -> str | None:
-    """The name of the smooth function of `math`, or NumPy's float type, that the frame is calling, if any."""
+    """The smooth function of `math`, or NumPy's float type, that the frame is calling."""
     first, *attributes = _dotted_name(frame.f_code, frame.f_lasti) or [""]
     callee: Any = frame.f_locals.get(first, frame.f_globals.get(first))
     for name in attributes:

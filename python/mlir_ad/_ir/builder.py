@@ -213,7 +213,7 @@ class Builder:
         return passed + [self.index(size) for size in function.free_sizes]
 
     def inline(self, function: Function, arguments: Sequence[Value]) -> list[Value]:
-        """Splices in the body of `function`, so that the passes see loops and their bodies whole."""
+        """Splices in the body of `function`, so that the passes see each loop whole."""
         parameters = [f"%a{i}" for i in range(len(arguments))]
         parameters += [f"%n{i}" for i in range(len(function.free_sizes))]
         passed = dict(zip(parameters, self.operands_for(function, arguments), strict=True))

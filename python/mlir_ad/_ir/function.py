@@ -141,9 +141,7 @@ class Module:
 
 def link(entry: Function) -> Module:
     if entry.free_sizes:
-        raise ValueError(
-            f"the dynamic size {entry.free_sizes[0]} is used outside the function that it belongs to"
-        )
+        raise ValueError(f"the dynamic size {entry.free_sizes[0]} is used outside its own function")
     found: dict[str, Definition] = {}
     pending: list[Definition] = [entry]
     while pending:

@@ -86,7 +86,7 @@ def _transposed(function: Any, captures: Flat, y: Flat) -> Flat:
 def _linear_solve(
     functions: tuple[Any, ...], is_transposed: bool, flips: int, captures: list[Flat], b: Flat
 ) -> Flat:
-    """`functions` are the operator and its two solvers. The result can be transposed `flips` times."""
+    """`functions` are the operator and its solvers. The result transposes `flips` times."""
     types, solver = [*map(type_of, b)], 2 if is_transposed else 1
     if functions[solver] is None:
         raise TypeError(
@@ -135,7 +135,7 @@ def custom_linear_solve(
     symmetric: bool = False,
     has_aux: bool = False,
 ) -> Any:
-    """Solves `matvec(x) = b` with `solve(matvec, b)`. Derivatives solve again, and never enter `solve`.
+    """Solves `matvec(x) = b` with `solve(matvec, b)`. Derivatives never enter `solve`.
 
     Reverse mode needs `transpose_solve(vecmat, b)`, unless the operator is `symmetric`. With
     `has_aux`, the solvers and this function return `(x, aux)`, and `aux` has no derivative.

@@ -117,7 +117,8 @@ def conv_general_dilated(
         raise ValueError("the group counts must be positive, and at most one of them above 1")
     if x.shape[feature] != kernel.shape[kernel_in] * feature_group_count:
         raise ShapeError(
-            f"a kernel of shape {kernel.shape} takes {kernel.shape[kernel_in] * feature_group_count} "
+            f"a kernel of shape {kernel.shape} takes "
+            f"{kernel.shape[kernel_in] * feature_group_count} "
             f"features, but the input of shape {x.shape} has {x.shape[feature]}"
         )
     if isinstance(padding, str) and max(spacings, default=1) > 1:

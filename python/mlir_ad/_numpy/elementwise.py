@@ -268,7 +268,7 @@ def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
 
 
 def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Any:
-    """`x` where the condition holds, and `y` elsewhere. The other one never affects a derivative."""
+    """`x` where the condition holds, and `y` elsewhere. The other has no say in a derivative."""
     if x is None and y is None:
         from mlir_ad._numpy.searching import nonzero
 

@@ -44,7 +44,7 @@ def _traced_solve(a: Any, b: Any, lower: bool | None) -> Any:
 
 
 def solve(a: Any, b: Any, lower: bool | None = None) -> Any:
-    """Stacks of matrices, with equal batch shapes. With `lower`, only one triangle of `a` counts."""
+    """Takes stacks of one batch shape. With `lower`, only one triangle of `a` counts."""
     if innermost_trace([a, b]):
         return _traced_solve(a, b, lower)
     return lapack.solve(a, b) if lower is None else lapack.solve_triangular(a, b, lower)

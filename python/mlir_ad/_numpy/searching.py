@@ -143,13 +143,13 @@ def _concrete(name: str, a: ArrayLike, remedy: str) -> np.ndarray:
     x = stop_gradient(to_operand(a))
     if isinstance(x, Tracer):
         raise ConcretizationTypeError(
-            f"the shape of the result of {name} depends on values, but {type_of(x)} is traced. {remedy}"
+            f"the shape of {name} depends on values, but {type_of(x)} is traced. {remedy}"
         )
     return np.asarray(x)
 
 
 def nonzero(a: ArrayLike) -> tuple[Array, ...]:
-    """The indices of the elements that are not 0. It needs values, and so does not run under `jit`."""
+    """The indices of the elements that are not 0. It does not run under `jit`."""
     mask = _concrete("nonzero", convert(to_operand(a), BOOL), "Use `where(mask, x, y)`.")
     return tuple(map(wrap, np.nonzero(mask)))
 

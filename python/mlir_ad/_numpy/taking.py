@@ -28,7 +28,7 @@ def take(
     mode: str | None = None,
     fill_value: ArrayLike = None,
 ) -> Array:
-    """The slices at `indices` along an axis. Outside it the mode applies: "fill", "clip" or "wrap"."""
+    """The slices at `indices` along an axis. The mode is "fill", "clip" or "wrap"."""
     refuse_out("take", out)
     x = ravel(a) if axis is None else to_operand(a)
     axis, indices = as_axis(axis or 0, x.ndim), _as_indices("take", indices)

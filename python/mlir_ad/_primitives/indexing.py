@@ -161,7 +161,8 @@ def _emit_scatter_add(
     with b.region() as lines:
         position = [*map(coordinate, sources, x.type.shape)]
         b.statement(
-            f"ad.yield {', '.join(p.name for p in position)} : {', '.join(p.type for p in position)}"
+            f"ad.yield {', '.join(p.name for p in position)} : "
+            f"{', '.join(p.type for p in position)}"
         )
     block = ", ".join(f"{loop.name}: index {b.location}" for loop in loops)
     body = "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Transformed primitives. Each asks the passes for its work, through a request of the `ad` dialect."""
+"""Transformed primitives. Each is a request of the `ad` dialect."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

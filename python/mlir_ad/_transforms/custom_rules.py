@@ -25,7 +25,7 @@ from mlir_ad._transforms.derivatives import Space, require_callable
 def _transposed(
     label: str, linear: Callable[..., Sequence[Any]], inputs: Space, cotangents: Sequence[Any]
 ) -> list[Any]:
-    """Applies the transpose of `linear`, whose work on other values than its arguments runs at once."""
+    """Applies the transpose of `linear`, whose work on other values runs at once."""
     with StagingTrace("transposition", ambient=ambient_trace.get() is not None) as trace:
         outputs = linear(inputs.spread([*map(trace.add_argument, inputs.select(inputs.types))]))
         kept = [i for i in present(cotangents) if trace.owns(outputs[i])]
@@ -68,7 +68,8 @@ class _Call:
         ):
             raise TypeError(
                 f"{source} of {self.label} must return the function's own output, "
-                f"{trees.unflatten(self.outputs.structure, wanted)}, but returned {trees.unflatten(structure, given)}"
+                f"{trees.unflatten(self.outputs.structure, wanted)}, but returned "
+                f"{trees.unflatten(structure, given)}"
             )
         return [
             convert(release(x), type.dtype, type.weak)
@@ -130,8 +131,9 @@ class _Call:
         arguments = self.inputs.structure.children()
         if not isinstance(result, tuple | list) or len(result) != len(arguments):
             raise TypeError(
-                f"the backward rule of {self.label} must return a tuple with a cotangent for each of "
-                f"its {len(arguments)} arguments, but returned {trees.describe(trees.flatten(result)[1])}"
+                f"the backward rule of {self.label} must return a tuple with a cotangent for "
+                f"each of its {len(arguments)} arguments, but returned "
+                f"{trees.describe(trees.flatten(result)[1])}"
             )
         pairs = zip(result, arguments, strict=True)
         result = tuple(
@@ -153,7 +155,7 @@ class _CustomNode(Node):
     def _unentangled(self, values: Sequence[Any]) -> list[Any]:
         if any(isinstance(x, Tracer) and x._trace.level >= self._trace.level for x in values):
             raise TypeError(
-                f"{self.name} has a custom rule, but closes over a value that is being transformed. "
+                f"{self.name} has a custom rule, but closes over a traced value. "
                 "Pass that value as an argument, and not in nondiff_argnums."
             )
         return list(values)
@@ -244,7 +246,7 @@ class custom_jvp(_CustomFunction):
     _definer = "defjvp"
 
     def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
-        """`jvp(primals, tangents)` returns the output and its tangent, which is linear in `tangents`."""
+        """`jvp(primals, tangents)` returns the output and its tangent, linear in `tangents`."""
         self.rules = (jvp,)
         return jvp
 
@@ -288,8 +290,8 @@ class custom_vjp(_CustomFunction):
     _definer = "defvjp"
 
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
-        """`fwd(*args)` returns the output and residuals. `bwd(residuals, cotangent)` returns a tuple
-        with the cotangent of each argument, or None for a zero.
+        """`fwd(*args)` returns the output and residuals. `bwd(residuals, cotangent)` returns a
+        tuple with the cotangent of each argument, or None for a zero.
         """
         self.rules = fwd, bwd
 

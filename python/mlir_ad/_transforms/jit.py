@@ -236,7 +236,9 @@ class Jitted(_native.Dispatcher):
         traced, guard = self._link(call, [*map(type_of, self._operands(call))])
         if traced and out is not None:
             _destinations(out, traced.structure, traced.result_types)
-        return traced and (traced.program(settings), tuple(traced.captures), traced.layout(), guard)
+        if traced is None:
+            return None
+        return traced.program(settings), tuple(traced.captures), traced.layout(), guard
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         out = kwargs.pop("out", None) if self._takes_out else None

@@ -2,14 +2,17 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mlir_ad import _native
 from mlir_ad._core import trees
 from mlir_ad._core.compilation import compile_module, make_program, source_of
 from mlir_ad._core.options import Options
-from mlir_ad._ir.function import Module
+from mlir_ad._ir.builder import Builder, names
+from mlir_ad._ir.function import Module, signature
 from mlir_ad._ir.types import ArrayType
 
 
@@ -101,6 +104,41 @@ class Lowered:
     def as_graphviz(self) -> str:
         """The fused kernels and the arrays between them, in the DOT language."""
         return self._source.print_stage(_native.Stage.graphviz)
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        cpu: str = "",
+        triple: str = "",
+    ) -> None:
+        """Writes an object file (`.o`) or a shared library (`.so`), and a C header beside it.
+
+        The C function is `ad_<name>`, by default after the file. It takes the leaves of the
+        arguments and of the result, and holds the arrays that were closed over. `cpu` and `triple`
+        are LLVM's names for the target, by default this machine.
+        """
+        name = Path(path).stem if name is None else name
+        if not (name.isascii() and name.isidentifier()):
+            raise ValueError(f"{name!r} cannot be the name of a C function; pass another as `name`")
+        traced, module, b = self._traced, self._traced.module, Builder()
+        count = len(traced.argument_types) - len(traced.captures)
+        operands = [*map(b.add_argument, traced.argument_types[:count])]
+        operands += map(b.constant, traced.captures, traced.argument_types[count:])
+        type = signature(traced.argument_types, traced.result_types)
+        wrapper = b.finish(
+            name,
+            b.multi_op(
+                f"func.call @{module.entry}({names(operands)}) : {type}", traced.result_types
+            ),
+        )
+        text = wrapper.definition(is_public=True).replace(f"@{wrapper.name}", f"@{name}", 1)
+        inner = module.text.encode() if isinstance(module.text, str) else module.text
+        source = source_of(
+            Module(name, text, [inner, *module.libraries], []), self._settings._replace(cpu=cpu)
+        )
+        source.save(os.fsencode(path), triple)
 
     def compile(self) -> Callable[..., Any]:
         """Compiles now, and returns the `jit` function, whose next such call finds the code."""

@@ -27,7 +27,7 @@ class _Names:
             raise ValueError(f"the name {name!r} is given twice")
         if (trace := innermost_trace(leaves)) and trace.level > self.trace.level:
             raise ValueError(
-                f"{name!r} is named inside {trace.transformation}, where named_vjp cannot reach it. "
+                f"{name!r} is named inside {trace.transformation}, out of named_vjp's reach. "
                 "Return the value from there, and name it outside."
             )
         self.values[name] = trees.unflatten(

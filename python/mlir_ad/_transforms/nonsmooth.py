@@ -119,7 +119,8 @@ class _Exposed:
             number = kink.number if isinstance(kink, Kink) else kink
             if sign not in (-1, 1) or not 0 <= number < len(array):
                 raise ValueError(
-                    f"expected one of {len(array)} kinks with a sign of 1 or -1, but got {kink}: {sign}"
+                    f"expected one of {len(array)} kinks with a sign of 1 or -1, "
+                    f"but got {kink}: {sign}"
                 )
             array[number] = sign
         return array

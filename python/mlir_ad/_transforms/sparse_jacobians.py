@@ -51,9 +51,10 @@ class _Plan:
                 self._probe(self._push), self._probe(self._pull), shape
             )
         elif np.shape(sparsity) == shape:
-            self.pattern = patterns.make_pattern(
-                *(sparsity if hasattr(sparsity, "nonzero") else np.array(sparsity)).nonzero(), shape
-            )
+            rows, columns = (
+                sparsity if hasattr(sparsity, "nonzero") else np.array(sparsity)
+            ).nonzero()
+            self.pattern = patterns.make_pattern(rows, columns, shape)
         else:
             raise ValueError(
                 f"sparsity has shape {np.shape(sparsity)}, but the Jacobian has {shape}"
@@ -105,7 +106,7 @@ class _Plan:
 
 
 def sparse_jacobian(fun: Callable[..., Any], *, sparsity: Any = None) -> Callable[..., csr_array]:
-    """Makes a function of `(x, *args)` that gives the Jacobian in `x` as a `scipy.sparse.csr_array`.
+    """Makes a function of `(x, *args)` that gives the Jacobian in `x` as SciPy's `csr_array`.
 
     `x` and the output are arrays, and count as flattened. `fun` is traced as by `jit`. The pattern
     holds for all float arguments. It is found once for each shape, and each value of the integer
@@ -124,9 +125,7 @@ def sparse_jacobian(fun: Callable[..., Any], *, sparsity: Any = None) -> Callabl
         x, args = to_operand(x), tree.map(to_operand, args)
         leaves, structure = tree.flatten(args)
         if innermost_trace([x, *leaves]):
-            raise TypeError(
-                "a sparse Jacobian is a SciPy array, so it cannot be computed under a transformation"
-            )
+            raise TypeError("a sparse Jacobian is a SciPy array, so it cannot be traced")
         check_kinds("sparse_jacobian", "arguments", [type_of(x)], "f")
         key = (
             structure,
