@@ -111,6 +111,41 @@ class Program:
         axis = self.axis(shape)
         self.apply(lambda v: xp.concatenate([v, xp.cos(v)], axis=axis), x)
 
+    def add_updates(self, x, shape):
+        axis = self.axis(shape)
+        ends = [sorted(self.random.sample(range(shape[axis] + 1), 2)) for _ in range(3)]
+        parts = [(slice(None),) * axis + (slice(*pair),) for pair in ends]
+
+        def update(v):
+            w = xp.sin(v).at[parts[0]].add(v[parts[0]])
+            seen = xp.mean(w, axis=axis, keepdims=True)
+            return w.at[parts[1]].set(w[parts[1]] * seen).at[parts[2]].add(seen)
+
+        self.apply(update, x)
+
+    def add_components(self, x, shape):
+        picks = [self.random.randrange(shape[-1]) for _ in range(4)]
+
+        def mix(v):
+            a, b, c, d = (v[..., i] for i in picks)
+            return xp.stack([a * b - c, xp.tanh(c * d), a + d], axis=-1)
+
+        self.apply(mix, x)
+
+    def add_recurrence(self, x, shape):
+        if len(shape) != 3:
+            return self.add_scan(x, shape)
+        width = shape[-1]
+
+        def recur(v, w):
+            def step(state, row):
+                gates = (row @ w[0] + state @ w[1]) / width
+                return xp.tanh(gates[:, :width]) * xp.cos(gates[:, width:]), state
+
+            return lax.scan(step, v[0], v)[1]
+
+        self.apply(recur, x, self.input((2, width, 2 * width)))
+
     def add_contraction(self, x, shape):
         names = "abcd"[: len(shape)]
         shared = [n for n in names if self.random.random() < 0.5]

@@ -30,6 +30,7 @@ struct KernelPlan {
   static Value argumentOf(Value array);
   static Shape shapeOf(Value array);
   Shape tileShapeOf(const Local &local) const;
+  Layout layoutOf(const Local &local) const;
   /// How many tasks are worth starting.
   Size mostTasks(Code &code) const;
   bool mayFail() const;
@@ -49,7 +50,11 @@ struct KernelPlan {
 
 private:
   void findPartials();
+  void chooseLocalLayout(const Target &target);
   void layOutScratch();
+
+  /// Whether locals with short rows keep the rows of a tile side by side, in the lanes of vectors.
+  bool interleavesRows = false;
 };
 
 class KernelEmitter {

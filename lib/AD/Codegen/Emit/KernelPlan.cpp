@@ -21,6 +21,7 @@ KernelPlan::KernelPlan(kernel::LaunchOp launch, const Target &target)
   if (tile) {
     steps = stages[0].sizes[*stages[0].swept];
     findPartials();
+    chooseLocalLayout(target);
   } else if (launch.getOwnedRows()) {
     steps = shapeOf(stages[0].writes[0].array)[0];
   }
@@ -44,6 +45,36 @@ Shape KernelPlan::tileShapeOf(const Local &local) const {
   Shape shape = shapeOf(local.array);
   shape[local.rows.dim] = tile * local.rows.height;
   return shape;
+}
+
+Layout KernelPlan::layoutOf(const Local &local) const {
+  constexpr int64_t longestInterleavedRow = 64;
+  Shape shape = tileShapeOf(local), strides = rowMajorStrides(shape);
+  if (interleavesRows && local.rows.dim == 0 && local.rows.height == 1 &&
+      strides[0].constant().value_or(INT64_MAX) <= longestInterleavedRow) {
+    for (Size &stride : strides)
+      stride *= tile;
+    strides[0] = 1;
+  }
+  return {shapeOf(local.array), strides};
+}
+
+void KernelPlan::chooseLocalLayout(const Target &target) {
+  auto cyclesIf = [&](bool interleaves) {
+    interleavesRows = interleaves;
+    DenseMap<Value, Layout> layouts;
+    for (const Local &local : locals)
+      layouts[local.array] = layoutOf(local);
+    auto layoutOfAny = [&](Value array) {
+      return layouts.lookup_or(array, Layout::dense(shapeOf(array)));
+    };
+    double cycles = 0;
+    for (const Nest &nest : stages)
+      cycles +=
+          estimateCycles(nest, LoopSpace(nest, layoutOfAny, Tile{0, tile, double(tile)}), target);
+    return cycles;
+  };
+  interleavesRows = !locals.empty() && cyclesIf(true) < 0.8 * cyclesIf(false);
 }
 
 void KernelPlan::findPartials() {

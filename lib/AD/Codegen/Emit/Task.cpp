@@ -30,9 +30,7 @@ public:
     for (const KernelPlan::Partial &partial : plan.partials)
       startPartial(partial, code.atByte(scratch, partial.offset));
     for (const KernelPlan::Local &local : plan.locals)
-      views[local.array] = {
-          code.atByte(scratch, local.offset),
-          {KernelPlan::shapeOf(local.array), rowMajorStrides(plan.tileShapeOf(local))}};
+      views[local.array] = {code.atByte(scratch, local.offset), plan.layoutOf(local)};
 
     if (plan.tile)
       return emitTiles(boundary(index), boundary(index + 1));

@@ -42,7 +42,8 @@ public:
     for (Value array : llvm::reverse(made)) {
       if (!inside.contains(array))
         inside.map(array, declare(array, nullptr));
-      if (Value destination = program.destinationOf(array); made.contains(destination))
+      if (Value destination = program.destinationOf(array);
+          destination && !inputs.contains(destination))
         inside.map(destination, inside.lookup(array));
     }
     for (Nest *stage : kernel.stages)
@@ -76,6 +77,12 @@ private:
           inputs.insert(value);
       made.insert_range(stage->outputs());
     }
+    // Earlier stages read what a later one updates from that stage's buffer.
+    for (Nest *stage : kernel.stages)
+      for (Value array : stage->outputs())
+        if (Value destination = program.destinationOf(array);
+            destination && !llvm::is_contained(readingInPlace(*stage).inputs(), destination))
+          inputs.remove(destination);
     DenseSet<Value> updated;
     for (Value array : llvm::reverse(made)) {
       bool isNeeded = !array.use_empty() || llvm::any_of(users.lookup(array), [&](Nest *user) {

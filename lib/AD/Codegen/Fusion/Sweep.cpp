@@ -1,6 +1,7 @@
 // Groups nests that can work through the same rows together, while those are in cache.
 
 #include "Fusion/Graph.h"
+#include "Fusion/Inline.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
 
@@ -33,7 +34,10 @@ class SweepFormer {
 public:
   SweepFormer(Program &program, Block &block)
       : program(program), block(block), graph(program, block), users(program.usersIn(block)),
-        nests(program.nestsIn(block)) {}
+        nests(program.nestsIn(block)) {
+    for (auto [position, nest] : llvm::enumerate(nests))
+      positions[nest] = position;
+  }
 
   SmallVector<Kernel> run() {
     findLinks();
@@ -46,9 +50,11 @@ public:
     }
     auto ranked = byClass.takeVector();
     llvm::stable_sort(ranked, [](auto &a, auto &b) { return a.second.first > b.second.first; });
+    // A join that a step in between prevents may succeed once that step has joined.
     for (auto &entry : ranked)
-      for (const Link *link : entry.second.second)
-        tryJoin(*link);
+      for (int round = 0; round < 3; ++round)
+        for (const Link *link : entry.second.second)
+          tryJoin(*link);
 
     graph.reorder();
     SmallVector<Kernel> kernels;
@@ -136,23 +142,47 @@ private:
     b->swept = oldB;
   }
 
+  /// True if `updater` may overwrite `tensor` tile by tile, with `user` in the same kernel.
+  bool canOverwrite(Nest *updater, Value tensor, Nest *user) {
+    return positions[user] < positions[updater] &&
+           llvm::none_of(
+               user->outputs(),
+               [&](Value array) { return program.destinationOf(array) == tensor; }) &&
+           agree({updater, *updater->swept}, {user, *user->swept}, tensor);
+  }
+
+  /// True if nothing needs `tensor` as it was, once `updater` has begun on it.
+  bool isLastUse(Nest *updater, Value tensor) {
+    return !escapes(tensor) &&
+           llvm::all_of(users.lookup(tensor),
+                        [&](Nest *user) { return positions[user] <= positions[updater]; }) &&
+           (!llvm::is_contained(updater->inputs(), tensor) ||
+            llvm::all_of(updater->writes, [&](const Write &write) {
+              return program.destinationOf(write.array) != tensor ||
+                     readsOnlyWhatItWrites(*updater, write, tensor);
+            }));
+  }
+
   /// True if all that `consumers` take from `producers` is in the rows of the same tile.
   bool canFollow(ArrayRef<Nest *> producers, ArrayRef<Nest *> consumers) {
-    auto isConsumer = [&](Nest *nest) { return graph.groupOf(nest).front() == consumers.front(); };
+    auto consumersOf = [&](Value tensor) {
+      return llvm::filter_to_vector(users.lookup(tensor), [&](Nest *nest) {
+        return graph.groupOf(nest).front() == consumers.front();
+      });
+    };
     for (Nest *producer : producers) {
       for (Value array : producer->outputs()) {
-        // Updating what another stage reads would need a copy.
         if (Value destination = program.destinationOf(array))
-          if (llvm::any_of(users.lookup(destination), isConsumer))
-            return false;
-        SmallVector<Nest *, 2> all = users.lookup(array);
-        for (Nest *consumer : llvm::make_filter_range(all, isConsumer)) {
-          if (!agree({producer, *producer->swept}, {consumer, *consumer->swept}, array))
-            return false;
-          for (Value result : consumer->outputs())
-            if (program.destinationOf(result) == array &&
-                (all.size() > 1 || escapes(array) || llvm::is_contained(consumer->inputs(), array)))
+          for (Nest *consumer : consumersOf(destination))
+            if (!canOverwrite(producer, destination, consumer))
               return false;
+        for (Nest *consumer : consumersOf(array)) {
+          auto updates = llvm::count_if(consumer->outputs(), [&](Value result) {
+            return program.destinationOf(result) == array;
+          });
+          if (!agree({producer, *producer->swept}, {consumer, *consumer->swept}, array) ||
+              updates > 1 || (updates == 1 && !isLastUse(consumer, array)))
+            return false;
         }
       }
     }
@@ -164,6 +194,7 @@ private:
   Graph graph;
   DenseMap<Value, SmallVector<Nest *, 2>> users;
   SmallVector<Nest *> nests;
+  DenseMap<Nest *, size_t> positions;
   SmallVector<Link> links;
   llvm::EquivalenceClasses<Loop> classes;
   DenseMap<Loop, bool> suitable;
