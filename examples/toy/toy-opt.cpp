@@ -13,8 +13,9 @@ namespace toy {
 
 // A real dialect would generate these classes with TableGen.
 template <typename Concrete>
-struct UnaryOp : Op<Concrete, OpTrait::OneOperand, OpTrait::OneResult,
-                    OpTrait::SameOperandsAndResultType, MemoryEffectOpInterface::Trait> {
+struct UnaryOp
+    : Op<Concrete, OpTrait::OneOperand, OpTrait::OneResult, OpTrait::OneTypedResult<Type>::Impl,
+         OpTrait::SameOperandsAndResultType, MemoryEffectOpInterface::Trait> {
   using UnaryOp::Op::Op;
   static ArrayRef<StringRef> getAttributeNames() { return {}; }
   static Value create(ImplicitLocOpBuilder &b, Value operand) {

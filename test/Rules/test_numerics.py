@@ -98,6 +98,21 @@ def test_ties_of_a_reduction(ties: str, init: float, elements: list[float], of_i
     np.testing.assert_allclose([*dx.ravel(), dinit], [*elements, of_init], rtol=1e-15)
 
 
+def test_ties_of_a_maximum_beside_a_product() -> None:
+    text = """
+        func.func @f(%x: tensor<3xf64>, %init: tensor<f64>) -> (tensor<f64>, tensor<f64>) {
+          %y:2 = linalg.reduce ins(%x, %x : tensor<3xf64>, tensor<3xf64>)
+              outs(%init, %init : tensor<f64>, tensor<f64>) dimensions = [0]
+              (%a: f64, %b: f64, %largest: f64, %product: f64) {
+            %0 = arith.maximumf %largest, %a : f64
+            %1 = arith.mulf %product, %b : f64
+            linalg.yield %0, %1 : f64, f64
+          }
+          return %y#0, %y#1 : tensor<f64>, tensor<f64>
+        }"""
+    assert evaluate(text, [2, 2, 2], 1, 3, 1, modes="vjp")[2].tolist() == [1 + 4] * 3
+
+
 @pytest.mark.parametrize(("ties", "expected"), [("first", [1, 0]), ("last", [0, 1])])
 def test_ties_of_two_operands(ties: str, expected: list[float]) -> None:
     text = scalar("%y = arith.minimumf %a, %b : T", 2)

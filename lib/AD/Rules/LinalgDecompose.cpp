@@ -72,9 +72,11 @@ static SmallVector<Value> loopOverReductions(ImplicitLocOpBuilder &b, linalg::Li
       b, reductions, op.getDpsInits(), [&](ValueRange indices, ValueRange carries) {
         SmallVector<Value> bound(loops.size());
         llvm::SmallBitVector dropped(loops.size());
-        for (size_t loop = 0, next = 0; loop < loops.size(); ++loop)
-          if ((dropped[loop] = !parallel[loop]))
+        for (size_t loop = 0, next = 0; loop < loops.size(); ++loop) {
+          dropped[loop] = !parallel[loop];
+          if (dropped[loop])
             bound[loop] = indices[next++];
+        }
         Nest step(b, getRunningLoops(loops, bound));
         SmallVector<Value> elements;
         for (OpOperand *input : op.getDpsInputOperands())
@@ -129,6 +131,22 @@ static SmallVector<Value> loopOverElements(ImplicitLocOpBuilder &b, linalg::Lina
   return results;
 }
 
+/// Loops would share a tie by halves, step after step. So an extremum that only stands beside a
+/// general combiner is taken from a copy of the op, in which nothing else is active.
+static LogicalResult separateExtrema(linalg::LinalgOp op, DecomposeBuilder &b) {
+  Operation *copy = nullptr;
+  for (OpResult result : op->getResults()) {
+    Output output(op, result.getResultNumber());
+    bool isIndependent = output.running.hasOneUse() && output.yielded.hasOneUse();
+    if (result.use_empty() || !b.isActive(result) || output.combiner != Combiner::Extremum ||
+        !isIndependent)
+      continue;
+    copy = copy ? copy : b.clone(*op);
+    result.replaceAllUsesWith(copy->getResult(result.getResultNumber()));
+  }
+  return success(copy != nullptr);
+}
+
 static LogicalResult decomposeStructured(linalg::LinalgOp op, DecomposeBuilder &b) {
   if (b.isForBatch() || op->getNumResults() != op.getNumDpsInits() ||
       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BaseMemRefType>))
@@ -139,6 +157,8 @@ static LogicalResult decomposeStructured(linalg::LinalgOp op, DecomposeBuilder &
                Output(op, result.getResultNumber()).combiner == Combiner::General;
       }))
     return failure();
+  if (isSimple && succeeded(separateExtrema(op, b)))
+    return success();
   Sizes loops = getLoopSizes(op, [&](Value operand) { return getSizes(b, operand); });
   if (llvm::any_of(loops, isZeroInteger))
     return b.replace(op, llvm::to_vector_of<Value>(op.getDpsInits()));

@@ -5,6 +5,7 @@
 #include "AD/Transforms/Program.h"
 
 #include "mlir/Pass/Pass.h"
+#include "llvm/Support/ProgramStack.h"
 
 namespace mlir::ad {
 namespace {
@@ -17,22 +18,37 @@ namespace {
 #define GEN_PASS_DEF_TRANSPOSEPASS
 #include "AD/Transforms/Passes.h.inc"
 
+LogicalResult runOnModule(ModuleOp module, Stage stage, const DifferentiateOptions &options) {
+  Program program(module, options);
+  if (failed(program.resolve(stage)))
+    return failure();
+  if (stage != Stage::All) {
+    program.eraseUnusedFunctions();
+    return success();
+  }
+  if (failed(flattenTapes(module)))
+    return failure();
+  lowerDialect(program);
+  return success();
+}
+
+/// The transforms recurse over calls, so a module of many functions gets a stack of its own. One
+/// level of calls takes a few kilobytes.
+constexpr size_t kStackPerFunction = size_t{32} << 10, kOrdinaryStack = size_t{4} << 20,
+                 kLargestStack = size_t{1} << 30;
+
 /// Each module is a symbol table, and so a program of its own.
 LogicalResult runStage(ModuleOp root, Stage stage, const DifferentiateOptions &options) {
-  WalkResult result = root.walk([&](ModuleOp module) -> WalkResult {
-    Program program(module, options);
-    if (failed(program.resolve(stage)))
-      return failure();
-    if (stage != Stage::All) {
-      program.eraseUnusedFunctions();
-      return success();
-    }
-    if (failed(flattenTapes(module)))
-      return failure();
-    lowerDialect(program);
-    return success();
+  WalkResult walked = root.walk([&](ModuleOp module) -> WalkResult {
+    size_t stack = kStackPerFunction * llvm::range_size(module.getOps<func::FuncOp>());
+    if (stack < kOrdinaryStack)
+      return runOnModule(module, stage, options);
+    LogicalResult result = failure();
+    llvm::runOnNewStack(std::min(stack + kOrdinaryStack, kLargestStack),
+                        [&] { result = runOnModule(module, stage, options); });
+    return result;
   });
-  return failure(result.wasInterrupted());
+  return failure(walked.wasInterrupted());
 }
 
 struct DerivePass : impl::DerivePassBase<DerivePass> {

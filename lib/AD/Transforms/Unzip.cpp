@@ -208,7 +208,8 @@ private:
           return failure();
         llvm::append_range(operands, getDynamicSizes(*this, operand.getType(), *sizes));
       }
-      if (!(callee = derivation.addResidualSizes(callee, positions)))
+      callee = derivation.addResidualSizes(callee, positions);
+      if (!callee)
         return failure();
     }
     std::optional<Unzipped> parts = derivation.unzip(callee, positions);
