@@ -139,7 +139,8 @@ class Program:
 
         def recur(v, w):
             def step(state, row):
-                gates = (row @ w[0] + state @ w[1]) / width
+                # Weights this small keep rounding errors from growing with each step.
+                gates = (row @ w[0] + state @ (xp.tanh(w[1]) / 2)) / width
                 return xp.tanh(gates[:, :width]) * xp.cos(gates[:, width:]), state
 
             return lax.scan(step, v[0], v)[1]
