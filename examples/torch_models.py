@@ -10,6 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -97,11 +99,14 @@ def compare(name: str, small: bool, folder: Path, ad_opt: str | None) -> float:
     model, inputs = MODELS[name](small)
     loss, parameters = LossOfWeights(model.eval()), list(model.parameters())
     state = [*parameters, *model.buffers()]
-    expected = [g.numpy() for g in torch.autograd.grad(loss(state, *inputs), parameters)]
 
-    state = [tensor.detach() for tensor in state]
+    def theirs() -> tuple[torch.Tensor, ...]:
+        return torch.autograd.grad(loss(state, *inputs), parameters)
+
+    expected = [g.numpy() for g in theirs()]
+    detached = [tensor.detach() for tensor in state]
     module = fx.export_and_import(
-        loss, state, *inputs, output_type="linalg-on-tensors", func_name="loss"
+        loss, detached, *inputs, output_type="linalg-on-tensors", func_name="loss"
     )
     path = folder / f"{name}.mlir"
     path.write_text(str(module))
@@ -109,7 +114,10 @@ def compare(name: str, small: bool, folder: Path, ad_opt: str | None) -> float:
         print(f"{name}: ad-opt took {time_differentiation(ad_opt, path, len(parameters)):.2f} s")
 
     gradient = ad.jit(ad.grad(ad.load(path).loss, argnums=tuple(range(len(parameters)))))
-    actual = gradient(*(tensor.numpy() for tensor in (*state, *inputs)))
+    ours = partial(gradient, *(tensor.numpy() for tensor in (*detached, *inputs)))
+    times = [1e3 * min(timeit.repeat(call, number=1, repeat=10)) for call in (ours, theirs)]
+    print(f"{name}: a gradient takes {times[0]:.1f} ms, and PyTorch's {times[1]:.1f} ms")
+    actual = ours()
     # A gradient that is 0 but for rounding has no relative error, so each norm has a floor.
     floor = 1e-6 * max(np.linalg.norm(e) for e in expected)
     return max(

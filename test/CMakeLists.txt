@@ -4,6 +4,10 @@ target_precompile_headers(ad-op-table REUSE_FROM ADPrecompiled)
 # The precompiled header was built for a library.
 target_compile_options(ad-op-table PRIVATE -fPIC)
 
+add_executable(ad-fuzzer EXCLUDE_FROM_ALL Fuzz/ad-fuzzer.cpp Fuzz/Mutator.cpp)
+target_link_libraries(ad-fuzzer PRIVATE ADPipeline)
+target_link_options(ad-fuzzer PRIVATE -fsanitize=fuzzer)
+
 add_executable(ad-capi-test CAPI/call.c)
 target_link_libraries(ad-capi-test PRIVATE ADCAPI)
 
@@ -13,6 +17,7 @@ file(GENERATE OUTPUT lit.site.cfg.py CONTENT
 config.ad_plugin = '$<TARGET_FILE:ADPlugin>'
 config.cmake = '${CMAKE_COMMAND}'
 config.compilers = ['${CMAKE_C_COMPILER}', '${CMAKE_CXX_COMPILER}']
+config.flags = ['${CMAKE_C_FLAGS}', '${CMAKE_CXX_FLAGS}', '${CMAKE_EXE_LINKER_FLAGS}']
 config.llvm_tools = '${LLVM_TOOLS_BINARY_DIR}'
 lit_config.load_config(config, '${CMAKE_CURRENT_SOURCE_DIR}/lit.cfg.py')
 ")

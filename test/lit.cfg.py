@@ -16,11 +16,13 @@ config.test_exec_root = f"{config.ad_build}/test"
 config.environment["PATH"] = os.pathsep.join(
     [f"{config.ad_build}/bin", config.llvm_tools, os.environ["PATH"]]
 )
-config.environment["CC"], config.environment["CXX"] = config.compilers
+config.environment.update(zip(("CC", "CXX"), config.compilers, strict=True))
+config.environment.update(zip(("CFLAGS", "CXXFLAGS", "LDFLAGS"), config.flags, strict=True))
 config.substitutions += [
     ("%build", config.ad_build),
     ("%cmake", config.cmake),
     ("%plugin", config.ad_plugin),
+    ("%preload", f"env 'LD_PRELOAD={os.environ.get('SANITIZER_RUNTIME', '')}'"),
     ("%root", str(tests.parent)),
 ]
 if shutil.which("qemu-aarch64"):

@@ -26,7 +26,6 @@ from mlir_ad._ir.types import ArrayType, quote
 from mlir_ad._primitives import requests
 from mlir_ad._primitives.elementwise import ShapeError, convert
 
-_BYTECODE_MAGIC = b"ML\xefR"
 _Description = tuple[str, Sequence[int] | None]
 
 
@@ -201,12 +200,9 @@ def parse(text: str) -> Module:
     """Parses and verifies a module. A fault in it raises `CompileError`, with line and column."""
     if not isinstance(text, str):
         raise TypeError(f"parse takes MLIR as a str, but got {type(text).__name__}; see `load`")
-    return Module(text.removeprefix("\ufeff").encode(), "<string>")
+    return Module(text.encode(), "<string>")
 
 
 def load(path: str | os.PathLike[str]) -> Module:
     """Reads a module from a file of UTF-8 text or of MLIR bytecode."""
-    contents = Path(path).read_bytes()
-    if not contents.startswith(_BYTECODE_MAGIC):
-        contents = contents.decode("utf-8-sig").encode()
-    return Module(contents, os.fspath(path))
+    return Module(Path(path).read_bytes(), os.fspath(path))

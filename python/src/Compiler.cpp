@@ -4,6 +4,7 @@
 #include "AD/IR/Canonicalizer.h"
 #include "AD/Jacobians/Kinks.h"
 #include "AD/Jacobians/Sparsity.h"
+#include "AD/Pipeline/Input.h"
 #include "AD/Runtime/AheadOfTime.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -306,8 +307,11 @@ std::vector<std::vector<int64_t>> Source::inferResultShapes() const {
 
 Library python::loadLibrary(const std::string &contents, const std::string &fileName,
                             const std::string &suffix) {
+  llvm::Expected<StringRef> input = prepareInput(contents, fileName);
+  if (!input)
+    throw CompileError(toString(input.takeError()));
   Job job(contents.size());
-  job.parse(contents, fileName);
+  job.parse(*input, fileName);
   job.check(verify(*job.module));
   for (auto function : job.module->getOps<func::FuncOp>())
     if (function->hasAttr("ad.host"))

@@ -1,4 +1,4 @@
-// RUN: mlir-opt %s --load-dialect-plugin=%plugin --load-pass-plugin=%plugin \
+// RUN: %preload mlir-opt %s --load-dialect-plugin=%plugin --load-pass-plugin=%plugin \
 // RUN:   --pass-pipeline='builtin.module(ad-differentiate, canonicalize)' | FileCheck %s
 
 func.func private @square(%x: f64) -> f64 {

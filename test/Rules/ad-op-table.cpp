@@ -50,7 +50,8 @@ static std::optional<StringRef> describe(RegisteredOperationName op) {
     return op.hasInterface<TransposeRule>() ? "JVP and transpose" : "JVP";
   // Every elementwise op decomposes on tensors, which leaves it on scalars.
   if (op.hasInterface<DecomposeRule>() &&
-      (!op.hasTrait<OpTrait::Elementwise>() || llvm::is_contained({"math.clampf", "vector.fma"}, op.getStringRef())))
+      (!op.hasTrait<OpTrait::Elementwise>() ||
+       llvm::is_contained({"math.clampf", "vector.fma"}, op.getStringRef())))
     return "Reduced to other ops";
   if (op.hasInterface<FlowRule>())
     return "Derivative 0";

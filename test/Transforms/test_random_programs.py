@@ -19,16 +19,15 @@ PROGRAMS_PER_TEST = 8
 
 def find_fault(programs: list[Program]) -> str | None:
     try:
-        not_smooth = check(
-            "\n".join(p.text for p in programs), [Subject(p.name, p.args, p.wrt) for p in programs]
-        )
+        subjects = [Subject(p.name, p.args, p.wrt) for p in programs]
+        not_smooth = check("\n".join(p.text for p in programs), subjects, with_back_end=True)
     except PrimalError:
         # Stock MLIR 22 fails on a few valid programs, such as some that slice an empty tensor.
         if len(programs) == 1:
             warnings.warn(f"stock MLIR cannot run {programs[0].name}", stacklevel=1)
             return None
         return next(filter(None, (find_fault([program]) for program in programs)), None)
-    except (AssertionError, ToolError) as error:
+    except (AssertionError, ToolError, ValueError, IndexError) as error:
         return str(error)
     assert len(not_smooth) <= 1 + len(programs) // 2, "too few programs could be checked"
     return None

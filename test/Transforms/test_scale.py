@@ -1,14 +1,17 @@
 """Programs that are long or deep. None may overflow the stack."""
 
-from stock_tools import ad_opt, evaluate
+from stock_tools import ad_opt
+
+import mlir_ad as ad
 
 SIZE = 5001
 
 
 def test_long_chain_of_ops() -> None:
-    ops = "".join(f"%v{i + 1} = arith.negf %v{i} : f64\n" for i in range(SIZE))
-    text = f"func.func @f(%v0: f64) -> f64 {{ {ops} return %v{SIZE} : f64 }}"
-    assert evaluate(text, 1, modes="grad") == [-1]
+    count = 100_000
+    ops = "".join(f"%v{i + 1} = arith.addf %v{i}, %v0 : f64\n" for i in range(count))
+    f = ad.parse(f"func.func @f(%v0: f64) -> f64 {{ {ops} return %v{count} : f64 }}").f
+    assert ad.jit(ad.value_and_grad(f))(2.0) == (2 * (count + 1), count + 1)
 
 
 def test_deep_chain_of_calls() -> None:

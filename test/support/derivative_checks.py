@@ -1,9 +1,12 @@
 """Checks every transform of a function against values that come from the function alone."""
 
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
 from stock_tools import Call, ToolError, Type, ad_opt, execute, join, signatures
+
+import mlir_ad as ad
 
 STEP = 1e-4
 # The differences are of fourth order, so their error is about 1e-12 from rounding.
@@ -58,7 +61,7 @@ class Subject:
 
     def __init__(self, name: str, args: Sequence[object], wrt: Sequence[int] | None = None) -> None:
         self.name, self.args, self.given_wrt = name, [np.asarray(a) for a in args], wrt
-        self.random = np.random.default_rng(0)
+        self.random = np.random.default_rng(zlib.crc32(name.encode()))
 
     def set_types(self, inputs: list[Type], outputs: list[Type]) -> None:
         self.inputs, self.outputs = inputs, outputs
@@ -176,13 +179,29 @@ class Subject:
             "batch", batch, [np.stack(p) for p in zip(self.results, self.samples[3], strict=True)]
         )
 
+    def compare_back_end(self, module: ad.Module, values: Sequence[Arrays]) -> None:
+        """Stock MLIR's plain loops gave `values`."""
+        # One compilation for each program: its VJP, or for a share of them a second derivative.
+        chosen = self.random.choice([0, 1, 2, 5], p=[0.1, 0.1, 0.1, 0.7])
+        name, args = self.derived_calls()[chosen]
+        if np.isfinite(flatten(values[chosen])).all():
+            assert_close(f"@{name}: back end", module[name](*args), values[chosen], EXACT_TOLERANCE)
+
 
 def run_each(printed: str, calls: Sequence[list[Call]]) -> list[list[Arrays]]:
     results = iter(execute(printed, [call for group in calls for call in group]))
     return [[next(results) for _ in group] for group in calls]
 
 
-def check(text: str, subjects: Sequence[Subject], options: str = "") -> list[str]:
+def run_stages(text: str, subjects: Sequence[Subject]) -> str:
+    """Each stage reads the text of the one before, and its result must also survive bytecode."""
+    text = ad_opt(text, *(flag for s in subjects for flag in s.flags()))
+    for stage in ("--ad-jvp", "--ad-unzip", "--ad-transpose"):
+        text = ad_opt(text, stage)
+    return ad_opt(text, "--verify-roundtrip")
+
+
+def check(text: str, subjects: Sequence[Subject], with_back_end: bool = False) -> list[str]:
     """Fails for a wrong value. Returns the names of the functions that were not smooth."""
     primal = ad_opt(text, "--ad-differentiate")
     types = signatures(primal)
@@ -197,8 +216,9 @@ def check(text: str, subjects: Sequence[Subject], options: str = "") -> list[str
     derived = ad_opt(
         text + "".join(s.wrappers() for s in subjects),
         *(flag for s in subjects for flag in s.flags()),
-        f"--ad-differentiate={options}",
+        "--ad-differentiate",
     )
+    compiled = ad.parse(run_stages(text, subjects)) if with_back_end else None
     not_smooth = []
     values = run_each(derived, [s.derived_calls() for s in subjects])
     for subject, own in zip(subjects, values, strict=True):
@@ -206,4 +226,6 @@ def check(text: str, subjects: Sequence[Subject], options: str = "") -> list[str
             subject.verify(own)
         except NotSmoothError:
             not_smooth.append(subject.name)
+        if compiled:
+            subject.compare_back_end(compiled, own)
     return not_smooth

@@ -1,6 +1,7 @@
 #include "AD/Codegen/Passes.h"
 
 #include "AD/IR/ADOps.h"
+#include "AD/IR/Limits.h"
 #include "IR/KernelOps.h"
 #include "Steps.h"
 
@@ -86,7 +87,7 @@ private:
 
 LogicalResult runSteps(ModuleOp module, const Target &target, const CodegenOptions &options,
                        Step last) {
-  if (failed(simplify(module)))
+  if (failed(checkNestingAndRank(module, kMaxNestingToCompile)) || failed(simplify(module)))
     return failure();
   // A kernel computes lanes and branches that the program does not, and they may be NaN.
   if (last >= Step::FormKernels)

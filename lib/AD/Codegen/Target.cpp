@@ -40,7 +40,8 @@ std::string hostFeatures() {
 
 llvm::Expected<Target> Target::get(const CodegenOptions &options) {
   llvm::Triple host(llvm::sys::getProcessTriple());
-  llvm::Triple triple = options.triple.empty() ? host : llvm::Triple(llvm::Triple::normalize(options.triple));
+  llvm::Triple triple =
+      options.triple.empty() ? host : llvm::Triple(llvm::Triple::normalize(options.triple));
   bool isX86 = triple.getArch() == llvm::Triple::x86_64;
   if (!(isX86 || triple.getArch() == llvm::Triple::aarch64) || !triple.isOSLinux())
     return llvm::createStringError("cannot compile for '" + options.triple +

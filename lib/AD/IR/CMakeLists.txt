@@ -1,1 +1,3 @@
-ad_library(ADIR ADDialect.cpp ADOps.cpp Canonicalizer.cpp Rules.cpp Signatures.cpp DEPENDS ADOpsIncGen ADRulesIncGen)
+ad_library(ADIR ADDialect.cpp ADOps.cpp Canonicalizer.cpp Limits.cpp Rules.cpp Signatures.cpp
+  DEPENDS ADOpsIncGen ADRulesIncGen)
+target_include_directories(ADIR PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib>)

@@ -1,1 +1,1 @@
-ad_library(ADPipeline Pipeline.cpp LINK ADRuntime ADTransforms)
+ad_library(ADPipeline Input.cpp Pipeline.cpp LINK ADRuntime ADTransforms)

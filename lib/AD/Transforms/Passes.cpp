@@ -1,5 +1,6 @@
 #include "AD/Transforms/Passes.h"
 
+#include "AD/IR/Limits.h"
 #include "AD/Rules/Registration.h"
 #include "AD/Transforms/Derive.h"
 #include "AD/Transforms/Program.h"
@@ -19,6 +20,8 @@ namespace {
 #include "AD/Transforms/Passes.h.inc"
 
 LogicalResult runOnModule(ModuleOp module, Stage stage, const DifferentiateOptions &options) {
+  if (failed(checkOrder(module)))
+    return failure();
   Program program(module, options);
   if (failed(program.resolve(stage)))
     return failure();
@@ -39,6 +42,8 @@ constexpr size_t kStackPerFunction = size_t{32} << 10, kOrdinaryStack = size_t{4
 
 /// Each module is a symbol table, and so a program of its own.
 LogicalResult runStage(ModuleOp root, Stage stage, const DifferentiateOptions &options) {
+  if (failed(checkNestingAndRank(root, kMaxNestingToDifferentiate)))
+    return failure();
   WalkResult walked = root.walk([&](ModuleOp module) -> WalkResult {
     size_t stack = kStackPerFunction * llvm::range_size(module.getOps<func::FuncOp>());
     if (stack < kOrdinaryStack)

@@ -1,0 +1,85 @@
+#include "AD/IR/Limits.h"
+
+#include "AD/IR/ADOps.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+/// As in NumPy.
+constexpr int64_t kMaxRank = 64;
+/// Each order multiplies the size of the code by 2 to 4.
+constexpr int kMaxOrder = 12;
+
+static LogicalResult checkRanks(Operation *op, TypeRange types) {
+  for (Type type : types)
+    if (auto shaped = dyn_cast<ShapedType>(type);
+        shaped && shaped.hasRank() && shaped.getRank() > kMaxRank)
+      return emitError(op->getLoc())
+             << "a value has " << shaped.getRank() << " dimensions, and the limit is " << kMaxRank;
+  return success();
+}
+
+static LogicalResult checkOp(Operation *op, int depth, int maxNesting) {
+  if (depth > maxNesting && op->getNumRegions() > 0)
+    return emitError(op->getLoc())
+           << "regions nest more than " << maxNesting << " deep here, which is the limit";
+  if (failed(checkRanks(op, op->getResultTypes())))
+    return failure();
+  for (Region &region : op->getRegions())
+    for (Block &block : region) {
+      if (failed(checkRanks(op, block.getArgumentTypes())))
+        return failure();
+      for (Operation &nested : block)
+        if (failed(checkOp(&nested, depth + 1, maxNesting)))
+          return failure();
+    }
+  return success();
+}
+
+LogicalResult ad::checkNestingAndRank(ModuleOp module, int maxNesting) {
+  // Counts from the body of a function.
+  return checkOp(module, -1, maxNesting);
+}
+
+namespace {
+
+/// Finds the most requests on any chain of calls.
+class OrderCounter {
+public:
+  explicit OrderCounter(ModuleOp module) : symbols(module) {}
+
+  FailureOr<int> count(Operation *function) {
+    if (auto [known, isNew] = orders.try_emplace(function, 0); !isNew)
+      return known->second;
+    int highest = 0;
+    WalkResult walked = function->walk([&](Operation *op) -> WalkResult {
+      auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee");
+      Operation *callee = name ? symbols.lookup(name.getAttr()) : nullptr;
+      FailureOr<int> inner = callee ? count(callee) : 0;
+      if (failed(inner))
+        return failure();
+      int order = *inner + isa<JvpOp, VjpOp, GradOp, LinearizeOp>(op);
+      if (order > kMaxOrder)
+        return emitError(op->getLoc())
+               << "this is a derivative of order " << order << ", and the limit is " << kMaxOrder;
+      highest = std::max(highest, order);
+      return success();
+    });
+    if (walked.wasInterrupted())
+      return failure();
+    return orders[function] = highest;
+  }
+
+private:
+  SymbolTable symbols;
+  DenseMap<Operation *, int> orders;
+};
+
+} // namespace
+
+LogicalResult ad::checkOrder(ModuleOp module) {
+  OrderCounter counter(module);
+  return success(llvm::all_of(module.getOps<FunctionOpInterface>(), [&](Operation *function) {
+    return succeeded(counter.count(function));
+  }));
+}

@@ -1,0 +1,23 @@
+// The bounds that docs/limits.md states. They keep recursion off the end of the stack, and stop
+// work that would not end in useful time.
+
+#ifndef AD_IR_LIMITS_H
+#define AD_IR_LIMITS_H
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::ad {
+
+/// Refuses regions that nest deeper than `maxNesting`, and shapes of too high a rank.
+LogicalResult checkNestingAndRank(ModuleOp module, int maxNesting);
+
+/// Refuses a derivative of too high an order.
+LogicalResult checkOrder(ModuleOp module);
+
+constexpr int kMaxNestingToDifferentiate = 64;
+/// Differentiation turns the dimensions of some ops into loops.
+constexpr int kMaxNestingToCompile = 256;
+
+} // namespace mlir::ad
+
+#endif // AD_IR_LIMITS_H
