@@ -7,6 +7,7 @@ import os
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 from derivative_checks import PrimalError, Subject, check
 from random_programs import Program
@@ -49,8 +50,7 @@ def test_random_programs(first: int, tmp_path: Path) -> None:
             if find_fault([program]):
                 small = shrink(program)
                 path = tmp_path / f"{small.name}.mlir"
-                path.write_text(
-                    f"// wrt {small.wrt} at {[a.tolist() for a in small.args]}\n{small.text}"
-                )
+                point = [np.asarray(a).tolist() for a in small.args]
+                path.write_text(f"// wrt {small.wrt} at {point}\n{small.text}")
                 pytest.fail(f"{path}: {find_fault([small])}")
         pytest.fail(fault)

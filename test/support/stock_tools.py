@@ -21,7 +21,7 @@ LOWERING = """
     math-expand-ops{ops=rsqrt}, expand-strided-metadata, lower-affine, arith-expand,
     convert-scf-to-cf, convert-math-to-funcs, convert-math-to-llvm{approximate-log1p=false},
     convert-math-to-libm, convert-vector-to-llvm, convert-vector-to-llvm, convert-to-llvm,
-    reconcile-unrealized-casts
+    reconcile-unrealized-casts, canonicalize{max-iterations=1 region-simplify=disabled}
 """
 
 
@@ -140,7 +140,8 @@ class Main:
 
     def text(self) -> str:
         printers = (define_printer(name, type_) for type_, name in self.printers.items())
-        return "\n".join(["func.func @main() {", *self.lines, "return }", *printers])
+        end = "%success = arith.constant 0 : i32\nreturn %success : i32 }"
+        return "\n".join(["func.func @main() -> i32 {", *self.lines, end, *printers])
 
 
 def print_scalar(name: str, type_: str) -> str:
@@ -204,14 +205,17 @@ def execute(printed: str, calls: Sequence[Call]) -> list[list[np.ndarray]]:
     tools, libraries = llvm_prefix() / "bin", llvm_prefix() / "lib"
     lowered = run_tool(
         tools / "mlir-opt",
+        "--verify-each=0",
+        "--mlir-disable-threading",
         f"--pass-pipeline=builtin.module({' '.join(LOWERING.split())})",
         text=f"{body}\n{main.text()}\n}}{resources}",
     )
     output = run_tool(
-        tools / "mlir-runner",
-        "--entry-point-result=void",
-        f"--shared-libs={libraries / 'libmlir_c_runner_utils.so'}",
-        text=lowered,
+        tools / "lli",
+        "-O0",
+        "-jit-kind=mcjit",
+        f"-load={libraries / 'libmlir_c_runner_utils.so'}",
+        text=run_tool(tools / "mlir-translate", "--mlir-to-llvmir", text=lowered),
     )
     words = map(int, output.split())
     results = [[parse_value(words, t) for t in types[name][1]] for name, _ in calls]
