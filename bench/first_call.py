@@ -14,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+
 from run import load
 from systems import SYSTEMS
 
@@ -40,7 +41,9 @@ def main() -> None:
     options = parser.parse_args()
     print(f"{'s, MB (added)':20}{'cold':>24}{'warm':>24}{'JAX':>24}")
     ratios = []
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
         for name in options.names or load(options.workloads):
             systems = "mlir_ad", "mlir_ad", "jax"
             runs = [pool.submit(call_once, s, options.workloads, name).result() for s in systems]

@@ -1,4 +1,4 @@
-"""Every workload at odd sizes, and at ten times the work: run.py --workloads resized_workloads.py"""
+"""Every workload at odd sizes, and at ten times the work, for the option --workloads."""
 
 import functools
 

@@ -95,7 +95,8 @@ def main() -> None:
                 digits = ", ".join(f"{float(c):.{9 if bits == 32 else 17}g}" for c in fit)
                 print(f"constexpr double {name}F{bits}[] = {{{digits}}};")
     print(
-        "\n} // namespace mlir::ad::codegen::polynomials\n\n#endif // AD_CODEGEN_LOWER_POLYNOMIALS_H"
+        "\n} // namespace mlir::ad::codegen::polynomials\n\n"
+        "#endif // AD_CODEGEN_LOWER_POLYNOMIALS_H"
     )
 
 

@@ -8,9 +8,8 @@ import argparse
 import importlib
 from functools import partial
 
-from protocol import measure, serve
-
 import mlir_ad as ad
+from protocol import measure, serve
 
 
 def evaluate(module, function, given):

@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 from enzyme_ad.jax import cpp_call
+
 from protocol import measure, serve
 
 GMM_NAMES = "alpha", "mu", "q", "l"
@@ -27,7 +28,7 @@ def evaluate(call, function, given):
         }}"""
 
     def primal(*arrays):
-        options = "-std=c++20", "-O3", "-march=native"
+        options = "-std=c++20", "-O3", "-target-cpu", "x86-64-v4"
         shapes = [jax.core.ShapedArray([1], float)]
         return cpp_call(*arrays, out_shapes=shapes, source=source, fn="f", argv=options)[0][0]
 

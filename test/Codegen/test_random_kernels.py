@@ -93,7 +93,9 @@ class Program:
 
     def add_slice(self, x, shape):
         steps = [1, 1, 1, 2, -1, 3]
-        parts = tuple(slice(self.random.randrange(n), None, self.random.choice(steps)) for n in shape)
+        parts = tuple(
+            slice(self.random.randrange(n), None, self.random.choice(steps)) for n in shape
+        )
         self.apply(lambda v: v[parts], x)
 
     def add_stencil(self, x, shape):
@@ -103,7 +105,9 @@ class Program:
 
         def stencil(v):
             padded = xp.pad(v, widths, constant_values=filler)
-            return padded[(*before, slice(2 * shift, None))] * padded[(*before, slice(-2 * shift))] - v
+            return (
+                padded[(*before, slice(2 * shift, None))] * padded[(*before, slice(-2 * shift))] - v
+            )
 
         self.apply(stencil, x)
 
@@ -153,10 +157,15 @@ class Program:
         summed = [n for n in shared if self.random.random() < 0.8]
         sizes = dict(zip(names, shape, strict=True))
         kept = [n for n in names if n not in summed]
-        sizes["z"] = self.size(LARGEST // max(math.prod(sizes[n] for n in ns) for ns in (kept, shared)))
+        sizes["z"] = self.size(
+            LARGEST // max(math.prod(sizes[n] for n in ns) for ns in (kept, shared))
+        )
         other = self.random.sample([*shared, "z"], len(shared) + 1)
         result = self.random.sample([*kept[-3:], "z"], len(kept[-3:]) + 1)
-        y, formula = self.input(tuple(sizes[n] for n in other)), f"{''.join(other)}->{''.join(result)}"
+        y, formula = (
+            self.input(tuple(sizes[n] for n in other)),
+            f"{''.join(other)}->{''.join(result)}",
+        )
         scale = math.prod(sizes[n] for n in names if n not in result) ** -0.5
         self.apply(lambda a, b: xp.einsum(f"{names},{formula}", a, b) * scale, x, y)
 
@@ -167,7 +176,11 @@ class Program:
         channels, stride = shape[layout.index("C")], self.random.choice([1, 1, 2])
         weights = self.input((3, self.random.choice([1, 3]), channels, self.size(2 * channels + 4)))
         options = {"dimension_numbers": (layout, "HWIO", layout)}
-        self.apply(lambda v, w: lax.conv_general_dilated(v, w, (stride, 1), "SAME", **options) / channels, x, weights)
+        self.apply(
+            lambda v, w: lax.conv_general_dilated(v, w, (stride, 1), "SAME", **options) / channels,
+            x,
+            weights,
+        )
 
     def add_gather(self, x, shape):
         axis = self.axis(shape)
@@ -179,14 +192,18 @@ class Program:
             return xp.tanh(state[1] + row) * 0.9, state[0]
 
         def scan(v):
-            return lax.scan(lambda state, row: (step(state, row), state[0] * row), (v[0], v[-1]), v)[1]
+            return lax.scan(
+                lambda state, row: (step(state, row), state[0] * row), (v[0], v[-1]), v
+            )[1]
 
         self.apply(scan, x)
 
     def loss(self, inputs):
         values = []
         for function, sources in self.steps:
-            values.append(function(*(values[i] for i in sources)) if function else inputs[sources[0]])
+            values.append(
+                function(*(values[i] for i in sources)) if function else inputs[sources[0]]
+            )
         outputs = [values[i] for i in sorted(self.outputs)]
         return sum(xp.sum(xp.sin(v + 1)) for v in outputs), outputs
 
@@ -207,7 +224,9 @@ def assert_close(got, want, dtype):
     tolerance = 2e-4 if dtype == np.float32 else 1e-11
     for a, b in zip(got, want, strict=True):
         assert (a.shape, a.dtype) == (b.shape, b.dtype)
-        assert np.abs(a - b).max(initial=0) <= tolerance * (1 + np.abs(b).max(initial=0)) * max(1, a.size**0.25)
+        assert np.abs(a - b).max(initial=0) <= tolerance * (1 + np.abs(b).max(initial=0)) * max(
+            1, a.size**0.25
+        )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -238,7 +257,9 @@ def test_dynamic_sizes_agree_with_plain_loops(seed):
         return xp.sum(losses), outputs
 
     def gradient(batch, shared):
-        value, (for_batch, for_shared) = ad.value_and_grad(loss, (0, 1), has_aux=True)(batch, shared)
+        value, (for_batch, for_shared) = ad.value_and_grad(loss, (0, 1), has_aux=True)(
+            batch, shared
+        )
         return value, [for_batch, *for_shared]
 
     first, *shared = program.inputs

@@ -8,7 +8,21 @@ import pytest
 
 import mlir_ad as ad
 
-UNARY = ["exp", "exp2", "expm1", "tanh", "sinh", "cosh", "log", "log2", "log10", "log1p", "sin", "cos", "erf"]
+UNARY = [
+    "exp",
+    "exp2",
+    "expm1",
+    "tanh",
+    "sinh",
+    "cosh",
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "sin",
+    "cos",
+    "erf",
+]
 TYPES = {"f32": np.float32, "f64": np.float64}
 CPUS = ["", "x86-64-v3"] if platform.machine() == "x86_64" else [""]
 
@@ -28,7 +42,9 @@ def samples(dtype, count=40_000):
     special = [0, 1, 2, 10, 0.5, np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal]
     limits = [math.log(x) for x in (info.max, info.tiny, info.smallest_subnormal)]
     parts = [np.array(special), -np.array(special), np.arange(3000) * (np.pi / 2)]
-    parts += [rng.uniform(-scale, scale, count) for scale in (1e-3, 1.2, 7, 30, 160, 1100, 2e4, 2e9)]
+    parts += [
+        rng.uniform(-scale, scale, count) for scale in (1e-3, 1.2, 7, 30, 160, 1100, 2e4, 2e9)
+    ]
     parts += [limit + rng.uniform(-1, 1, 2000) for limit in limits]
     patterns = np.frombuffer(rng.bytes(count * info.bits // 8), dtype)
     return np.concatenate([*(part.astype(dtype) for part in parts), patterns])
@@ -54,7 +70,9 @@ def quiet():
 @pytest.mark.parametrize("name", UNARY)
 def test_unary_function(name, element, cpu):
     x = samples(TYPES[element])
-    exact = np.vectorize(math.erf)(x) if name == "erf" else getattr(np, name)(x.astype(np.longdouble))
+    exact = (
+        np.vectorize(math.erf)(x) if name == "erf" else getattr(np, name)(x.astype(np.longdouble))
+    )
     function = compiled(name, element)
     with ad.config.override(cpu=cpu):
         got = function(x)
@@ -69,7 +87,9 @@ def test_power(element):
     special = [0, 0.5, 1, 2, 3, 2.5, 1e30, np.inf, np.nan]
     grid = np.meshgrid(*[[*special, *np.negative(special)]] * 2)
     x, y = (
-        np.concatenate([part.ravel(), rng.uniform(-scale, scale, 50_000), rng.integers(-30, 30, 5000)]).astype(TYPES[element])
+        np.concatenate(
+            [part.ravel(), rng.uniform(-scale, scale, 50_000), rng.integers(-30, 30, 5000)]
+        ).astype(TYPES[element])
         for part, scale in zip(grid, (5, 90), strict=True)
     )
     assert_within_four_ulp(compiled("powf", element, 2)(x, y), np.power(x.astype(np.longdouble), y))

@@ -71,7 +71,12 @@ def test_integer_division(op):
       }}""").f
     with pytest.raises(ZeroDivisionError):
         divide(np.int32([1, 2, 3]), np.int32([1, 1, 0]))
-    want = {"divsi": [-3, -(2**31)], "remsi": [-1, 0], "floordivsi": [-4, -(2**31)], "ceildivsi": [-3, -(2**31)]}
+    want = {
+        "divsi": [-3, -(2**31)],
+        "remsi": [-1, 0],
+        "floordivsi": [-4, -(2**31)],
+        "ceildivsi": [-3, -(2**31)],
+    }
     assert divide(np.int32([-7, -(2**31)]), np.int32([2, -1])).tolist() == want[op]
 
 

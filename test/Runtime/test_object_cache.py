@@ -90,6 +90,8 @@ def test_full_disk(folder):
 
 def test_concurrent_processes(folder):
     command = [sys.executable, "-c", PROGRAM]
-    processes = [subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ) for _ in range(4)]
+    processes = [
+        subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ) for _ in range(4)
+    ]
     assert [float(process.communicate()[0]) for process in processes] == [12] * 4
     assert len(entries(folder)) == 1

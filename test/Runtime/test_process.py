@@ -107,7 +107,9 @@ def beside_guard_page(values, at_end):
     room = -(-values.nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     for offset in (0, page + room):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + offset), page, 0) == 0
+        assert (
+            ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + offset), page, 0) == 0
+        )
     start = page + (room - values.nbytes if at_end else 0)
     array = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
     array[...] = values
@@ -119,9 +121,20 @@ def beside_guard_page(values, at_end):
 @pytest.mark.parametrize("shape", [(3, 5), (37, 19), (70, 131)])
 def test_vectors_stay_inside_their_arguments(shape, dynamic_axes, at_end):
     def kernels(np, x):
-        return np.exp(x), np.sum(x, 0), np.max(x, 1), x.T + 1, x.T @ x, x @ x.T, np.pad(x, 1), x[::-1, ::-1] * 2
+        return (
+            np.exp(x),
+            np.sum(x, 0),
+            np.max(x, 1),
+            x.T + 1,
+            x.T @ x,
+            x @ x.T,
+            np.pad(x, 1),
+            x[::-1, ::-1] * 2,
+        )
 
     x = np.random.default_rng(0).standard_normal(shape).astype(np.float32)
-    results = ad.jit(lambda x: kernels(xp, x), dynamic_axes=dynamic_axes)(beside_guard_page(x, at_end))
+    results = ad.jit(lambda x: kernels(xp, x), dynamic_axes=dynamic_axes)(
+        beside_guard_page(x, at_end)
+    )
     for got, want in zip(results, kernels(np, x), strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-4)
