@@ -1,6 +1,7 @@
 // A libFuzzer target: parses a module, differentiates its last function, and lowers the result.
 
 #include "AD/Pipeline.h"
+#include "AD/Pipeline/Input.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/InitAllDialects.h"
@@ -44,6 +45,8 @@ static std::string choosePasses(StringRef text, StringRef function) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   // The lexer needs a final zero.
   std::string text(reinterpret_cast<const char *>(data), size);
+  if (llvm::errorToBool(ad::prepareInput(text, "input").takeError()))
+    return 0;
   MLIRContext context(getRegistry(), MLIRContext::Threading::DISABLED);
   ScopedDiagnosticHandler quiet(&context, [](Diagnostic &) { return success(); });
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(text, &context);

@@ -246,8 +246,10 @@ class Program:
             )
         return results, shape
 
-    def combine(self, running: Value, term: Value, others: Sequence[Value]) -> Value:
-        kind = self.random.choice(["add"] * 5 + ["max", "min", "sub", "product", "last", "general"])
+    def combine(self, running: Value, term: Value, others: list[Value], is_new: bool) -> Value:
+        # Stock bufferization loses the unwritten elements of a shared `outs` that is never read.
+        last = "last" if is_new else "general"
+        kind = self.random.choice(["add"] * 5 + ["max", "min", "sub", "product", last, "general"])
         if kind == "general":
             return self.apply(
                 "math.sin", self.expression([running, term, self.random.choice(others)])
@@ -281,7 +283,11 @@ class Program:
         if unsized:
             inputs.append((unsized, [loops[int(d[1:])] for d in unsized]))
         ins = [self.with_shape(shape) for _, shape in inputs]
-        outs = [self.filled(s) if self.chance(0.6) else self.with_shape(s) for _, s in outputs]
+        are_new = [self.chance(0.6) for _ in outputs]
+        outs = [
+            self.filled(shape) if is_new else self.with_shape(shape)
+            for (_, shape), is_new in zip(outputs, are_new, strict=True)
+        ]
         maps = ", ".join(
             f"affine_map<({', '.join(everything)}) -> ({', '.join(r)})>"
             for r, _ in inputs + outputs
@@ -301,7 +307,10 @@ class Program:
             f"^bb0({', '.join(f'{v.name}: f64' for v in elements + running)}):",
         ]
         indices = [self.emit(f"linalg.index {d} : index").name for d in range(len(loops))]
-        yielded = [self.combine(own, self.term(elements, indices), running) for own in running]
+        yielded = [
+            self.combine(own, self.term(elements, indices), running, is_new)
+            for own, is_new in zip(running, are_new, strict=True)
+        ]
         self.lines.append(f"linalg.yield {names(yielded)} : {types(yielded)} }} -> ({types(outs)})")
         return results
 
