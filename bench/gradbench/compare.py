@@ -34,6 +34,10 @@ def time_each(tools, message):
     timed, cells, expected = message | {"input": message["input"] | TIMING}, [], None
     for name, tool in tools.items():
         answer = ask(tool, timed)
+        if not answer["success"]:
+            print(f"{name}: {answer.get('error')}", file=sys.stderr)
+            cells.append(f"{name} failed")
+            continue
         times = [t["nanoseconds"] for t in answer["timings"] if t["name"] == "evaluate"]
         output = np.array(optree.tree_leaves(answer["output"]), float)
         expected = output if expected is None else expected

@@ -31,7 +31,7 @@ inline void slope(const double *x, const double *y, double step, const double *d
 }
 
 inline double ode(const double *x, long n, long steps) {
-  auto *y = new double[5 * n]();
+  auto *y = (double *)__builtin_calloc(5 * n, sizeof(double));
   double *a = y + n, *b = a + n, *c = b + n, *d = c + n, h = 2.0 / steps;
   for (long step = 0; step < steps; ++step) {
     slope(x, y, 0, y, n, a);
@@ -42,7 +42,7 @@ inline double ode(const double *x, long n, long steps) {
       y[i] += h / 6 * (a[i] + 2 * b[i] + 2 * c[i] + d[i]);
   }
   double last = y[n - 1];
-  delete[] y;
+  __builtin_free(y);
   return last;
 }
 

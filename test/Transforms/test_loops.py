@@ -62,3 +62,31 @@ def test_stages_can_run_one_at_a_time(name: str, args: list[object]) -> None:
     (actual,) = execute(staged, [(f"{name}_vjp", args)])
     for got, want in zip(actual, expected, strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-13)
+
+
+CHEAP_STEP = """
+!state = tensor<4096xf64>
+func.func @f(%x: !state, %n: index) -> !state {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %y = scf.for %i = %c0 to %n step %c1 iter_args(%s = %x) -> !state {
+    %a = arith.addf %s, %x : !state
+    %b = arith.subf %s, %x : !state
+    %aa = arith.mulf %a, %a : !state
+    %bx = arith.mulf %b, %x : !state
+    %next = arith.addf %aa, %bx : !state
+    scf.yield %next : !state
+  }
+  return %y : !state
+}"""
+
+
+def test_cheap_step_stacks_only_its_carry() -> None:
+    derived = ad_opt(CHEAP_STEP, "--ad-derive=func=f mode=vjp", "--ad-differentiate")
+    assert len(re.findall(r"tensor.empty.*tensor<\?x4096xf64>", derived)) == 1
+    x = np.linspace(-0.2, 0.2, 4096)
+    s = z = x + 1e-30j
+    for _ in range(3):
+        s = (s + z) ** 2 + (s - z) * z
+    _, gradient = execute(derived, [("f_vjp", [x, 3, np.ones(4096)])])[0]
+    np.testing.assert_allclose(gradient, s.imag * 1e30, 1e-12, 1e-15)

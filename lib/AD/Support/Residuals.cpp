@@ -66,16 +66,43 @@ static SmallVector<Value> getInputs(Operation *op, Block &block) {
   return inputs;
 }
 
+static bool hasStaticSize(Value value) {
+  auto shaped = dyn_cast<ShapedType>(value.getType());
+  return !shaped || shaped.hasStaticShape();
+}
+
+/// A value of dynamic size counts as one element.
+static double countElements(ArrayRef<Value> values) {
+  double count = 0;
+  for (Value value : values) {
+    auto shaped = dyn_cast<ShapedType>(value.getType());
+    count += shaped && shaped.hasStaticShape() ? shaped.getNumElements() : 1;
+  }
+  return count;
+}
+
 Residuals::Residuals(Block &primal, Block &linear, Scope scope, Value given) : given(given) {
-  DenseSet<Value> needed;
   linear.walk([&](Operation *op) {
-    for (OpOperand &use : op->getOpOperands()) {
-      if (use.get().getParentBlock() != &primal)
-        continue;
-      uses.push_back(&use);
-      needed.insert(use.get());
-    }
+    for (OpOperand &use : op->getOpOperands())
+      if (use.get().getParentBlock() == &primal)
+        uses.push_back(&use);
   });
+  plan = makePlan(primal, scope, /*offersCarries=*/false);
+  if (scope != Scope::Loop)
+    return;
+  // A step that is cheap from its carries, as a Runge-Kutta step is, is faster to repeat than its
+  // large values are to stack.
+  constexpr double leastSaving = 4096;
+  Plan fromCarries = makePlan(primal, scope, /*offersCarries=*/true);
+  double before = countElements(plan.saved), after = countElements(fromCarries.saved);
+  if (2 * after <= before && after + leastSaving <= before)
+    plan = std::move(fromCarries);
+}
+
+Residuals::Plan Residuals::makePlan(Block &primal, Scope scope, bool offersCarries) const {
+  DenseSet<Value> needed;
+  for (OpOperand *use : uses)
+    needed.insert(use->get());
 
   DenseSet<Operation *> recomputable, invariant;
   for (Operation &op : primal) {
@@ -90,7 +117,8 @@ Residuals::Residuals(Block &primal, Block &linear, Scope scope, Value given) : g
                        });
     auto isAtHand = [&](Value input) {
       return input == given || needed.contains(input) ||
-             recomputable.contains(input.getDefiningOp());
+             recomputable.contains(input.getDefiningOp()) ||
+             (offersCarries && isa<BlockArgument>(input) && hasStaticSize(input));
     };
     if (isInvariant)
       invariant.insert(&op);
@@ -98,6 +126,8 @@ Residuals::Residuals(Block &primal, Block &linear, Scope scope, Value given) : g
       recomputable.insert(&op);
   }
 
+  SmallVector<Value> saved;
+  SmallVector<Operation *> recomputed;
   auto isNeeded = [&](Value value) { return value != given && needed.contains(value); };
   for (Operation &op : llvm::reverse(primal)) {
     if (llvm::none_of(op.getResults(), isNeeded))
@@ -112,14 +142,15 @@ Residuals::Residuals(Block &primal, Block &linear, Scope scope, Value given) : g
   llvm::append_range(saved,
                      llvm::make_filter_range(llvm::reverse(primal.getArguments()), isNeeded));
   std::reverse(saved.begin(), saved.end());
+  return {saved, recomputed};
 }
 
 void Residuals::restore(OpBuilder &builder, ValueRange restored, Value givenValue) {
   IRMapping mapping;
-  mapping.map(saved, restored);
+  mapping.map(plan.saved, restored);
   if (given)
     mapping.map(given, givenValue);
-  for (Operation *op : llvm::reverse(recomputed))
+  for (Operation *op : llvm::reverse(plan.recomputed))
     builder.clone(*op, mapping);
   for (OpOperand *use : uses)
     use->set(mapping.lookup(use->get()));

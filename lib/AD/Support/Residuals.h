@@ -22,17 +22,25 @@ public:
   /// `linear` uses values of `primal`. `given` is an argument of `primal` that need not be saved.
   Residuals(Block &primal, Block &linear, Scope scope, Value given = nullptr);
 
-  ArrayRef<Value> getSaved() const { return saved; }
+  ArrayRef<Value> getSaved() const { return plan.saved; }
 
   /// Makes the linear block use `restored` for the saved values, and `given` for the given one.
   /// `builder` is in that block, after those values and before their uses.
   void restore(OpBuilder &builder, ValueRange restored, Value given = nullptr);
 
 private:
+  struct Plan {
+    SmallVector<Value> saved;
+    /// Last to first.
+    SmallVector<Operation *> recomputed;
+  };
+
+  /// With `offersCarries`, arguments of the block may be saved only to recompute other values.
+  Plan makePlan(Block &primal, Scope scope, bool offersCarries) const;
+
   Value given;
   SmallVector<OpOperand *> uses;
-  SmallVector<Value> saved;
-  SmallVector<Operation *> recomputed;
+  Plan plan;
 };
 
 } // namespace mlir::ad
