@@ -46,12 +46,14 @@ inline double ode(const double *x, long n, long steps) {
   return last;
 }
 
-/// Without its constant terms.
+/// Without its constant terms. With arrays on the stack, enzyme-ad 0.0.16 gives a wrong gradient.
 template <long D, long K>
 double gmm(const double *alpha, const double *mu, const double *q, const double *l, const double *x,
            long n, double m, double gamma) {
   constexpr long below = D * (D - 1) / 2;
-  double diagonal[K * D], traces[K] = {}, sum = -n * lse(alpha, K);
+  auto *diagonal = (double *)__builtin_calloc(K * D + 2 * K + 2 * D, sizeof(double));
+  double *traces = diagonal + K * D, *scores = traces + K, *centred = scores + K;
+  double *whitened = centred + D, sum = -n * lse(alpha, K);
   for (long i = 0; i < K * D; ++i) {
     diagonal[i] = __builtin_exp(q[i]);
     traces[i / D] += q[i];
@@ -60,9 +62,8 @@ double gmm(const double *alpha, const double *mu, const double *q, const double 
   for (long i = 0; i < K * below; ++i)
     sum -= gamma * gamma / 2 * l[i] * l[i];
   for (long point = 0; point < n; ++point) {
-    double scores[K];
     for (long k = 0; k < K; ++k) {
-      double centred[D], whitened[D], squares = 0;
+      double squares = 0;
       for (long i = 0; i < D; ++i) {
         centred[i] = x[point * D + i] - mu[k * D + i];
         whitened[i] = diagonal[k * D + i] * centred[i];
@@ -76,5 +77,6 @@ double gmm(const double *alpha, const double *mu, const double *q, const double 
     }
     sum += lse(scores, K);
   }
+  __builtin_free(diagonal);
   return sum;
 }
