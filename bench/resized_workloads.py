@@ -24,7 +24,7 @@ SIZES = {
     "heat": ({"side": 127, "steps": 51}, {"side": 405}),
     "hidden_markov": ({"steps": 199, "states": 23}, {"states": 76}),
     "small_mlp": ({"batch": 31, "width": 33}, {"batch": 320}),
-    "robot_arm": ({"joints": 19}, {"joints": 200}),
+    "robot_arm": ({"joints": 19}, None),  # JAX takes over ten minutes to compile 200 joints
     "rosenbrock": ({"size": 101}, {"size": 1000}),
 }
 
@@ -37,6 +37,6 @@ def resized(workload, suffix, sizes):
 
 ALL = [w for module in (workloads, extra_workloads) for ws in module.CLASSES.values() for w in ws]
 CLASSES = {
-    suffix: [resized(w, suffix, SIZES[w.__name__][i]) for w in ALL]
+    suffix: [resized(w, suffix, SIZES[w.__name__][i]) for w in ALL if SIZES[w.__name__][i]]
     for i, suffix in enumerate(("odd", "10x"))
 }

@@ -6,7 +6,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${abi_file} Stand
 configure_file(Support.inc.in Support.inc @ONLY)
 
 ad_library(ADRuntime AheadOfTime.cpp Context.cpp Executable.cpp Header.cpp LLVMCode.cpp Loader.cpp
-  ObjectCache.cpp Parts.cpp Pool.cpp Threads.cpp LINK ADCodegen ${CMAKE_DL_LIBS})
+  LongBlocks.cpp ObjectCache.cpp Parts.cpp Pool.cpp Threads.cpp LINK ADCodegen ${CMAKE_DL_LIBS})
 target_include_directories(ADRuntime PRIVATE ../Codegen)
 set_source_files_properties(Header.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(ObjectCache.cpp PROPERTIES

@@ -55,6 +55,7 @@ std::string LLVMCode::finish(const Target &target, std::optional<llvm::CodeGenFi
   SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   if (output) {
+    llvm::for_each(*module, cutLongBlocks);
     llvm::legacy::PassManager manager;
     machine->addPassesToEmitFile(manager, stream, nullptr, *output);
     manager.run(*module);

@@ -23,6 +23,9 @@ struct LLVMCode {
   std::unique_ptr<llvm::Module> module;
 };
 
+/// Keeps the time to compile straight-line code in proportion to its length.
+void cutLongBlocks(llvm::Function &function);
+
 /// Takes the output of `emitCode`, and compiles parts of it on up to `target.threads` threads.
 FailureOr<Objects> compileInParts(ModuleOp module, const Target &target, bool checksNaN);
 

@@ -13,6 +13,8 @@ constexpr double maxPartialBytes = l2Bytes / 2;
 /// A matrix that every tile multiplies by must stay in cache.
 constexpr double maxSharedBytes = l2Bytes / 4;
 constexpr size_t maxStages = 200;
+/// This bounds a kernel's code, since LLVM takes time quadratic in the size of a function.
+constexpr double maxBodyCycles = 4000;
 
 using Loop = std::pair<Nest *, unsigned>;
 
@@ -127,12 +129,24 @@ private:
     }
   }
 
+  double bodyCycles(ArrayRef<Nest *> group) {
+    double cycles = 0;
+    for (Nest *nest : group) {
+      auto [known, isNew] = bodyCyclesOf.try_emplace(nest);
+      if (isNew)
+        known->second = cyclesOf(nest->expressions());
+      cycles += known->second;
+    }
+    return cycles;
+  }
+
   void tryJoin(const Link &link) {
     auto [a, loopA] = link.producer;
     auto [b, loopB] = link.consumer;
     ArrayRef<Nest *> first = graph.groupOf(a), second = graph.groupOf(b);
     if (first.front() == second.front() || first.size() + second.size() > maxStages ||
-        a->swept.value_or(loopA) != loopA || b->swept.value_or(loopB) != loopB)
+        a->swept.value_or(loopA) != loopA || b->swept.value_or(loopB) != loopB ||
+        bodyCycles(first) + bodyCycles(second) > maxBodyCycles)
       return;
     std::optional<unsigned> oldA = std::exchange(a->swept, loopA),
                             oldB = std::exchange(b->swept, loopB);
@@ -195,6 +209,7 @@ private:
   DenseMap<Value, SmallVector<Nest *, 2>> users;
   SmallVector<Nest *> nests;
   DenseMap<Nest *, size_t> positions;
+  DenseMap<Nest *, double> bodyCyclesOf;
   SmallVector<Link> links;
   llvm::EquivalenceClasses<Loop> classes;
   DenseMap<Loop, bool> suitable;

@@ -17,6 +17,14 @@ namespace {
 template <typename OpType>
 struct BufferizeOperands
     : bufferization::DstBufferizableOpInterfaceExternalModel<BufferizeOperands<OpType>, OpType> {
+  /// The default asks every operand, which is quadratic for a kernel with many results.
+  bufferization::AliasingOpOperandList
+  getAliasingOpOperands(Operation *op, Value result, const bufferization::AnalysisState &) const {
+    auto tied = cast<DestinationStyleOpInterface>(op);
+    return {
+        {tied.getTiedOpOperand(cast<OpResult>(result)), bufferization::BufferRelation::Equivalent}};
+  }
+
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
                           const bufferization::BufferizationOptions &options,
                           bufferization::BufferizationState &state) const {
