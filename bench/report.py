@@ -32,6 +32,10 @@ def plot(speedups: dict[str, float], path: Path) -> None:
     figure.savefig(path)
 
 
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("json", type=Path)
@@ -40,7 +44,7 @@ def main() -> None:
     options = parser.parse_args()
     workloads, speedups = load(Path(__file__).with_name("workloads.py")), {}
     rates = "Speed-up", "Share of FMA limit", "GB/s"
-    print("", "Class", "Workload", "mlir-ad", *PEERS.values(), *rates, "", sep=" | ")
+    print_row("Class", "Workload", "mlir-ad", *PEERS.values(), *rates)
     print("| --- | --- |" + " ---: |" * 7)
     for name, row in json.loads(options.json.read_text()).items():
         (kind, workload), ours = workloads[name], row["mlir_ad"]["call"]
@@ -49,7 +53,7 @@ def main() -> None:
         times = (f"{row[s]['call'] * 1e6:,.1f}" if s in row else "" for s in ("mlir_ad", *PEERS))
         share = flops / ours / (options.gflops * 1e9 * 4 / width)
         rates = f"{speedups[name]:.1f}", f"{share:.0%}", f"{bytes_ / ours / 1e9:.0f}"
-        print("", kind, f"`{name}`", *times, *rates, "", sep=" | ")
+        print_row(kind, f"`{name}`", *times, *rates)
     plot(speedups, options.plot)
 
 
