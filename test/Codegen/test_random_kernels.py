@@ -205,7 +205,8 @@ class Program:
                 function(*(values[i] for i in sources)) if function else inputs[sources[0]]
             )
         outputs = [values[i] for i in sorted(self.outputs)]
-        return sum(xp.sum(xp.sin(v + 1)) for v in outputs), outputs
+        # A periodic loss would turn the last bit of a large output into a large error.
+        return sum(xp.sum(xp.sqrt(1 + (v + 1) ** 2)) for v in outputs), outputs
 
 
 @pytest.fixture(autouse=True)

@@ -68,7 +68,7 @@ def test_strong_zero_keeps_a_masked_nan_out() -> None:
 
 def test_checking_mode_stops_only_at_a_masked_nan() -> None:
     assert evaluate(MASKED_ROOT, 4, modes="grad", options="check-numerics") == [0.25]
-    with pytest.raises(ToolError, match="mlir-runner exited with -6"):
+    with pytest.raises(ToolError, match="lli exited with -6"):
         evaluate(MASKED_ROOT, -1, modes="grad", options="check-numerics")
 
 

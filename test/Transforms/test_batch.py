@@ -43,5 +43,5 @@ def test_sizes_that_are_batched_but_agree(size: int) -> None:
 
 
 def test_sizes_that_differ_fail_an_assertion() -> None:
-    with pytest.raises(ToolError, match="mlir-runner exited with -6"):
+    with pytest.raises(ToolError, match="lli exited with -6"):
         evaluate(REPEATED, [1, 2], [2, 3], 7)

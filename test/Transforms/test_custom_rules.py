@@ -19,16 +19,16 @@ func.func @f(%x: f64) -> f64 {
 }"""
 
 STRAIGHT_THROUGH = """
-func.func private @round(%x: f64) -> f64 {
+func.func private @nearest(%x: f64) -> f64 {
   %y = math.round %x : f64
   return %y : f64
 }
-func.func private @round_jvp(%x: f64, %dx: f64) -> (f64, f64) {
-  %y = ad.custom_jvp @round(%x) wrt [0] rule @round_jvp : (f64) -> f64
+func.func private @nearest_jvp(%x: f64, %dx: f64) -> (f64, f64) {
+  %y = ad.custom_jvp @nearest(%x) wrt [0] rule @nearest_jvp : (f64) -> f64
   return %y, %dx : f64, f64
 }
 func.func @f(%x: f64) -> f64 {
-  %whole = ad.custom_jvp @round(%x) wrt [0] rule @round_jvp : (f64) -> f64
+  %whole = ad.custom_jvp @nearest(%x) wrt [0] rule @nearest_jvp : (f64) -> f64
   %y = arith.mulf %whole, %whole : f64
   return %y : f64
 }"""
