@@ -127,6 +127,17 @@ class Program:
 
         self.apply(update, x)
 
+    def add_forked_updates(self, x, shape):
+        axis = self.axis(shape)
+        ends = [sorted(self.random.sample(range(shape[axis] + 1), 2)) for _ in range(2)]
+        first, second = ((slice(None),) * axis + (slice(*pair),) for pair in ends)
+
+        def fork(v):
+            w = xp.sin(v)
+            return w.at[first].set(xp.cos(v[first])) * w.at[second].set(v[second])
+
+        self.apply(fork, x)
+
     def add_components(self, x, shape):
         picks = [self.random.randrange(shape[-1]) for _ in range(4)]
 

@@ -38,8 +38,9 @@ Graph::Graph(Program &program, Block &block) : block(block) {
     }
     nodes[node].ops.push_back(&op);
     nodeOfOp[&op] = node;
+    // An update reads its tensor too, so a second update of that tensor must follow the first.
     for (Value tensor : program.updatedBy(&op))
-      for (unsigned reader : std::exchange(readers[tensor], {}))
+      for (unsigned reader : std::exchange(readers[tensor], {node}))
         addEdge(reader, node);
   }
 }
