@@ -80,10 +80,12 @@ public:
     };
     Flattener flat(hooks, withSizes);
     PyObject *out = takesOut && kwargs ? PyDict_GetItemString(kwargs, "out") : nullptr;
-    std::optional<size_t> hash;
     llvm::SmallVector<py::object, 16> destinations;
     if (!read(stagingTrace).is_none() || (out && !flattenOut(out, flat, destinations)) ||
-        !flatten(args, kwargs, flat) || !(hash = tryHash(flat.signature)))
+        !flatten(args, kwargs, flat))
+      return forward("_call");
+    std::optional<size_t> hash = tryHash(flat.signature);
+    if (!hash)
       return forward("_call");
     llvm::SmallVector<PyObject *, 16> arguments;
     for (const py::object &leaf : flat.leaves)

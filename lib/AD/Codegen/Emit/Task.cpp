@@ -129,7 +129,7 @@ private:
           continue;
         double rowBytes = layout.strides[0].estimate() * double(elementBytes(element));
         if (plan.stages.size() > 1 && rowBytes * plan.steps.estimate() > l2Bytes &&
-            rowBytes * double(plan.tile) <= l2Bytes / 4)
+            rowBytes * double(plan.tile) <= l2Bytes / 4.0)
           stage.streams.push_back(
               {code.at(pointer, element, (stage.tile->start + plan.tile) * layout.strides[0]),
                element});

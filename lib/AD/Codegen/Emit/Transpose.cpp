@@ -67,7 +67,7 @@ LogicalResult StageEmitter::emitAsTranspose() {
     return failure();
   unsigned row = *contiguousLoop(to), column = *contiguousLoop(from);
   Type element = registerType(write.value->type);
-  int64_t side = std::min<double>({double(emission.target.vectorBytes / elementBytes(element)),
+  int64_t side = std::min<double>({double(emission.target.vectorBytes) / elementBytes(element),
                                    space.estimates[row], space.estimates[column]});
   side = llvm::bit_floor(uint64_t(side));
   if (row == column || from.strides[row] == 0 || side < smallestBlock)

@@ -9,9 +9,9 @@ namespace mlir::ad::codegen {
 namespace {
 
 /// Each task keeps a sum of its own of up to this size.
-constexpr double maxPartialBytes = l2Bytes / 2;
+constexpr double maxPartialBytes = l2Bytes / 2.0;
 /// A matrix that every tile multiplies by must stay in cache.
-constexpr double maxSharedBytes = l2Bytes / 4;
+constexpr double maxSharedBytes = l2Bytes / 4.0;
 constexpr size_t maxStages = 200;
 /// This bounds a kernel's code, since LLVM takes time quadratic in the size of a function.
 constexpr double maxBodyCycles = 4000;

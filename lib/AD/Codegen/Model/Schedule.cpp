@@ -101,7 +101,7 @@ void placeVectorLoop(Schedule &schedule, const LoopSpace &space, const Target &t
       continue;
     double moreRows = rows * space.estimates[loop], columns = space.estimates[vectorLoop];
     bool staysCached = moreRows <= 16 || columns <= schedule.lanes ||
-                       (space.sizes[loop].isStatic() && moreRows * columns * 8 <= l2Bytes / 4);
+                       (space.sizes[loop].isStatic() && moreRows * columns * 8 <= l2Bytes / 4.0);
     bool sinks = (written & loopBit(vectorLoop)) && !(written & loopBit(loop)) && staysCached;
     (sinks ? inner : outer).push_back(loop);
     if (sinks)
@@ -194,7 +194,7 @@ Schedule chooseSchedule(const Nest &nest, const LoopSpace &space, const Target &
 }
 
 RegisterTile chooseRegisterTile(double rows, double columns, Type element, const Target &target) {
-  double vectors = std::ceil(columns / double(target.vectorBytes / elementBytes(element)));
+  double vectors = std::ceil(columns * elementBytes(element) / target.vectorBytes);
   // A step is bound by its multiply-adds or by their latency. Loads cost a little beside them.
   auto step = [](double r, double v) { return r && v ? std::max(r * v, 7.0) + 0.3 * (r + v) : 0; };
   RegisterTile best{1, 1, INFINITY};
