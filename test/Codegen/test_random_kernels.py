@@ -61,6 +61,10 @@ class Program:
     def axis(self, shape):
         return self.random.randrange(len(shape))
 
+    def spans(self, shape, axis, count):
+        ends = [sorted(self.random.sample(range(shape[axis] + 1), 2)) for _ in range(count)]
+        return [(slice(None),) * axis + (slice(*pair),) for pair in ends]
+
     def add_unary(self, x, shape):
         functions = [xp.tanh, xp.sin, lambda v: xp.exp(-v * v), lambda v: xp.sqrt(1 + v * v)]
         self.apply(self.random.choice([*functions, lambda v: xp.where(v > 0, v * v, 0)]), x)
@@ -117,8 +121,7 @@ class Program:
 
     def add_updates(self, x, shape):
         axis = self.axis(shape)
-        ends = [sorted(self.random.sample(range(shape[axis] + 1), 2)) for _ in range(3)]
-        parts = [(slice(None),) * axis + (slice(*pair),) for pair in ends]
+        parts = self.spans(shape, axis, 3)
 
         def update(v):
             w = xp.sin(v).at[parts[0]].add(v[parts[0]])
@@ -128,9 +131,7 @@ class Program:
         self.apply(update, x)
 
     def add_forked_updates(self, x, shape):
-        axis = self.axis(shape)
-        ends = [sorted(self.random.sample(range(shape[axis] + 1), 2)) for _ in range(2)]
-        first, second = ((slice(None),) * axis + (slice(*pair),) for pair in ends)
+        first, second = self.spans(shape, self.axis(shape), 2)
 
         def fork(v):
             w = xp.sin(v)

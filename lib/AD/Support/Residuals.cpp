@@ -72,7 +72,7 @@ static bool hasStaticSize(Value value) {
 }
 
 /// A value of dynamic size counts as one element.
-static double countElements(ArrayRef<Value> values) {
+static double countStaticElements(ArrayRef<Value> values) {
   double count = 0;
   for (Value value : values) {
     auto shaped = dyn_cast<ShapedType>(value.getType());
@@ -88,13 +88,14 @@ Residuals::Residuals(Block &primal, Block &linear, Scope scope, Value given) : g
         uses.push_back(&use);
   });
   plan = makePlan(primal, scope, /*offersCarries=*/false);
-  if (scope != Scope::Loop)
-    return;
   // A step that is cheap from its carries, as a Runge-Kutta step is, is faster to repeat than its
   // large values are to stack.
   constexpr double leastSaving = 4096;
+  double before = countStaticElements(plan.saved);
+  if (scope != Scope::Loop || before < leastSaving)
+    return;
   Plan fromCarries = makePlan(primal, scope, /*offersCarries=*/true);
-  double before = countElements(plan.saved), after = countElements(fromCarries.saved);
+  double after = countStaticElements(fromCarries.saved);
   if (2 * after <= before && after + leastSaving <= before)
     plan = std::move(fromCarries);
 }
