@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
+#include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -116,6 +117,53 @@ void dropPassedBuffers(ModuleOp module) {
       GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
 }
 
+/// Upstream takes the results of a loop or a call for distinct buffers, so a write to one would
+/// show in another that the body gave the same buffer.
+SmallVector<OpOperand *> findSharedResults(ModuleOp module,
+                                           const bufferization::OneShotAnalysisState &state) {
+  DenseSet<StringRef> callees;
+  module.walk([&](func::CallOp call) { callees.insert(call.getCallee()); });
+  SmallVector<OpOperand *> shared;
+  module.walk([&](Block *block) {
+    auto function = dyn_cast<func::FuncOp>(block->getParentOp());
+    if (function ? !callees.contains(function.getName()) : !isa<scf::ForOp>(block->getParentOp()))
+      return;
+    SmallVector<Value> earlier;
+    for (OpOperand &result : block->getTerminator()->getOpOperands()) {
+      if (!isa<TensorType>(result.get().getType()))
+        continue;
+      if (llvm::any_of(earlier, [&](Value other) {
+            return state.areAliasingBufferizedValues(other, result.get());
+          }))
+        shared.push_back(&result);
+      else
+        earlier.push_back(result.get());
+    }
+  });
+  return shared;
+}
+
+LogicalResult runOneShot(ModuleOp module,
+                         const bufferization::OneShotBufferizationOptions &options) {
+  bufferization::OneShotAnalysisState analysis(module, options);
+  if (failed(bufferization::analyzeModuleOp(module, analysis)))
+    return failure();
+  SmallVector<OpOperand *> shared = findSharedResults(module, analysis);
+  bufferization::BufferizationState state;
+  if (failed(bufferization::insertTensorCopies(module, analysis, state)))
+    return failure();
+  for (OpOperand *result : shared) {
+    OpBuilder builder(result->getOwner());
+    Value tensor = result->get();
+    // Upstream may have made a copy already.
+    auto allocation = tensor.getDefiningOp<bufferization::AllocTensorOp>();
+    if (!allocation || !allocation->hasOneUse())
+      result->set(bufferization::AllocTensorOp::create(
+          builder, tensor.getLoc(), cast<RankedTensorType>(tensor.getType()), {}, tensor));
+  }
+  return bufferization::bufferizeModuleOp(module, options, state);
+}
+
 } // namespace
 
 LogicalResult bufferize(ModuleOp module) {
@@ -136,8 +184,7 @@ LogicalResult bufferize(ModuleOp module) {
   options.allowReturnAllocsFromLoops = true;
   options.setFunctionBoundaryTypeConversion(bufferization::LayoutMapOption::IdentityLayoutMap);
   options.memCpyFn = copy;
-  bufferization::BufferizationState state;
-  if (failed(bufferization::runOneShotModuleBufferize(module, options, state)))
+  if (failed(runOneShot(module, options)))
     return failure();
 
   IRRewriter rewriter(module.getContext());

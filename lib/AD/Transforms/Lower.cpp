@@ -5,6 +5,7 @@
 #include "AD/Support/Scalars.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/Derivation.h"
+#include "AD/Transforms/SharedResults.h"
 #include "AD/Transforms/Workarounds.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -180,6 +181,7 @@ void ad::lowerDialect(Program &program) {
   program.module.walk([](math::ClampFOp op) { decomposeAlways(op); });
 
   CallGraph calls(program.symbols);
+  SharedResults sharedResults(calls);
   IRRewriter rewriter(program.module.getContext());
   for (func::FuncOp function : program.module.getOps<func::FuncOp>()) {
     if (!program.isDerived(function) && !changed.contains(function))
@@ -189,8 +191,10 @@ void ad::lowerDialect(Program &program) {
     eliminateCommonSubExpressions(rewriter, dominance, function);
     eraseDeadCode(function, calls);
     protectLoops(function);
-    if (options.lowerLinearOps)
+    if (options.lowerLinearOps) {
       protectSlices(function);
+      sharedResults.separate(function);
+    }
   }
   program.module.walk([&](Operation *op) {
     if (auto scale = dyn_cast<ScaleOp>(op))

@@ -191,3 +191,20 @@ func.func @triangle_in_while(%x: f64, %n: index) -> f64 {
   }
   return %y#1 : f64
 }
+
+// The adjoint loop gives both carries one cotangent, and the sums after it update them in place.
+// AT: x(3), x(3), 2
+func.func @carries_share_a_cotangent(%x: tensor<?xf64>, %y: tensor<?xf64>, %n: index)
+    -> (tensor<?xf64>, tensor<?xf64>, tensor<?xf64>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %square = arith.mulf %x, %y : tensor<?xf64>
+  %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%a = %x, %b = %y)
+      -> (tensor<?xf64>, tensor<?xf64>) {
+    %sum = arith.addf %a, %b : tensor<?xf64>
+    %sine = math.sin %sum : tensor<?xf64>
+    %cosine = math.cos %sum : tensor<?xf64>
+    scf.yield %sine, %cosine : tensor<?xf64>, tensor<?xf64>
+  }
+  return %r#0, %r#1, %square : tensor<?xf64>, tensor<?xf64>, tensor<?xf64>
+}

@@ -1,0 +1,77 @@
+#include "AD/Transforms/SharedResults.h"
+
+#include "AD/Support/Values.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+BitVector SharedResults::getViewedArguments(func::FuncOp function, unsigned result) {
+  // A call that comes back here may return any argument.
+  auto [known, isNew] =
+      viewedArguments.try_emplace({function, result}, function.getNumArguments(), true);
+  if (!isNew || !function.getBody().hasOneBlock())
+    return known->second;
+  DenseSet<Value> viewed = getViewed(function.front().getTerminator()->getOperand(result));
+  BitVector arguments;
+  for (Value argument : function.getArguments())
+    arguments.push_back(viewed.contains(argument));
+  return viewedArguments[{function, result}] = arguments;
+}
+
+DenseSet<Value> SharedResults::getViewed(Value tensor) {
+  DenseSet<Value> viewed;
+  SmallVector<Value> pending{tensor};
+  while (!pending.empty()) {
+    Value value = pending.pop_back_val();
+    Operation *op = value.getDefiningOp();
+    if (!isa<TensorType>(value.getType()) || !viewed.insert(value).second || !op)
+      continue;
+    unsigned position = cast<OpResult>(value).getResultNumber();
+    if (isa<tensor::CastOp, tensor::ExtractSliceOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp,
+            tensor::ReshapeOp>(op))
+      pending.push_back(op->getOperand(0));
+    else if (isa<arith::SelectOp>(op) && !isa<TensorType>(op->getOperand(0).getType()))
+      llvm::append_range(pending, op->getOperands());
+    else if (isa<scf::IfOp, scf::IndexSwitchOp>(op))
+      for (Region &branch : op->getRegions())
+        pending.push_back(branch.front().getTerminator()->getOperand(position));
+    else if (func::FuncOp callee = calls.getCallee(op))
+      for (BitVector arguments = getViewedArguments(callee, position);
+           unsigned argument : arguments.set_bits())
+        pending.push_back(op->getOperand(argument));
+  }
+  return viewed;
+}
+
+void SharedResults::separateOperands(Operation *terminator) {
+  ImplicitLocOpBuilder b(terminator->getLoc(), terminator);
+  DenseSet<Value> taken;
+  DenseMap<Value, Value> lastCopies;
+  for (OpOperand &operand : terminator->getOpOperands()) {
+    // Bufferization does follow a buffer that comes from outside.
+    SmallVector<Value> own = llvm::filter_to_vector(getViewed(operand.get()), [&](Value value) {
+      return isa<OpResult>(value) &&
+             terminator->getParentOp()->isProperAncestor(value.getDefiningOp());
+    });
+    if (llvm::none_of(own, [&](Value value) { return taken.contains(value); })) {
+      taken.insert_range(own);
+    } else if (isa<RankedTensorType>(operand.get().getType())) {
+      // A copy of the last copy, since CSE would merge two of one tensor.
+      Value &copy = lastCopies.try_emplace(operand.get(), operand.get()).first->second;
+      Value empty = createEmpty(b, copy.getType(), getSizes(b, copy));
+      copy = linalg::CopyOp::create(b, copy, empty).getResult(0);
+      operand.set(copy);
+    }
+  }
+}
+
+void SharedResults::separate(func::FuncOp function) {
+  function.walk([&](Operation *op) {
+    if (isa<func::ReturnOp>(op) || (isa<scf::YieldOp>(op) && isa<scf::ForOp>(op->getParentOp())))
+      separateOperands(op);
+  });
+}
