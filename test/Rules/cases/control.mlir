@@ -192,13 +192,13 @@ func.func @triangle_in_while(%x: f64, %n: index) -> f64 {
   return %y#1 : f64
 }
 
-// The adjoint loop gives both carries one cotangent, and the sums after it update them in place.
+// The adjoint loop gives both carries one cotangent, and the sum after it updates one in place.
 // AT: x(3), x(3), 2
 func.func @carries_share_a_cotangent(%x: tensor<?xf64>, %y: tensor<?xf64>, %n: index)
-    -> (tensor<?xf64>, tensor<?xf64>, tensor<?xf64>) {
+    -> (tensor<?xf64>, tensor<?xf64>, f64) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %square = arith.mulf %x, %y : tensor<?xf64>
+  %first = tensor.extract %x[%c0] : tensor<?xf64>
   %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%a = %x, %b = %y)
       -> (tensor<?xf64>, tensor<?xf64>) {
     %sum = arith.addf %a, %b : tensor<?xf64>
@@ -206,5 +206,5 @@ func.func @carries_share_a_cotangent(%x: tensor<?xf64>, %y: tensor<?xf64>, %n: i
     %cosine = math.cos %sum : tensor<?xf64>
     scf.yield %sine, %cosine : tensor<?xf64>, tensor<?xf64>
   }
-  return %r#0, %r#1, %square : tensor<?xf64>, tensor<?xf64>, tensor<?xf64>
+  return %r#0, %r#1, %first : tensor<?xf64>, tensor<?xf64>, f64
 }
