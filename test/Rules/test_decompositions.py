@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from stock_tools import ad_opt, execute
+from stock_tools import ad_opt, evaluate, execute
 
 CASES = Path(__file__).with_name("cases")
 
@@ -45,3 +45,17 @@ def test_clamp() -> None:
     x = np.array([0.1, 0.5, 0.9])
     actual = run("real.mlir", "clamp", x, [0.3] * 3, [0.7] * 3)
     np.testing.assert_allclose(actual, np.clip(x, 0.3, 0.7) / x)
+
+
+def test_strided_slice_that_drops_one_of_two_unit_dimensions() -> None:
+    text = """
+        func.func @f(%x: tensor<2x4x5xf64>) -> tensor<1x5xf64> {
+          %y = tensor.extract_slice %x[1, 2, 0] [1, 1, 5] [2, 2, 1]
+              : tensor<2x4x5xf64> to tensor<1x5xf64>
+          return %y : tensor<1x5xf64>
+        }"""
+    x, expected = count(2, 4, 5), np.zeros((2, 4, 5))
+    expected[1, 2] = count(5)
+    part, gradient = evaluate(text, x, count(1, 5), modes="vjp")
+    np.testing.assert_array_equal(part, x[1:, 2])
+    np.testing.assert_array_equal(gradient, expected)

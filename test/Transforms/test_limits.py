@@ -51,6 +51,12 @@ def test_rank():
         ad_opt(SINE.replace("f64", f"tensor<{'1x' * 65}f64>"), "--ad-differentiate")
 
 
+def test_elements():
+    assert "llvm.func" in ad_opt(SINE.replace("f64", f"tensor<{2**48}xf64>"), "--ad-pipeline")
+    with pytest.raises(ToolError, match=r"multiply to more than 2\^48"):
+        ad_opt(SINE.replace("f64", f"tensor<{2**32}x{2**32}xf64>"), "--ad-pipeline")
+
+
 def test_order():
     assert evaluate(SINE, 0.5, modes="grad " * 12) == [pytest.approx(math.sin(0.5))]
     with pytest.raises(ToolError, match="a derivative of order 13, and the limit is 12"):

@@ -21,7 +21,8 @@ PROGRAMS_PER_TEST = 8
 def find_fault(programs: list[Program]) -> str | None:
     try:
         subjects = [Subject(p.name, p.args, p.wrt) for p in programs]
-        not_smooth = check("\n".join(p.text for p in programs), subjects, with_back_end=True)
+        text, plain = "\n".join(p.text for p in programs), "\n".join(p.plain_text for p in programs)
+        not_smooth = check(text, subjects, with_back_end=True, plain_text=plain)
     except PrimalError:
         # Stock MLIR 22 fails on a few valid programs, such as some that slice an empty tensor.
         if len(programs) == 1:

@@ -4,7 +4,17 @@ import zlib
 from collections.abc import Sequence
 
 import numpy as np
-from stock_tools import Call, ToolError, Type, ad_opt, execute, join, signatures
+from stock_tools import (
+    CAUTIOUS_LOWERING,
+    LOWERING,
+    Call,
+    ToolError,
+    Type,
+    ad_opt,
+    execute,
+    join,
+    signatures,
+)
 
 import mlir_ad as ad
 
@@ -188,8 +198,8 @@ class Subject:
             assert_close(f"@{name}: back end", module[name](*args), values[chosen], EXACT_TOLERANCE)
 
 
-def run_each(printed: str, calls: Sequence[list[Call]]) -> list[list[Arrays]]:
-    results = iter(execute(printed, [call for group in calls for call in group]))
+def run_each(printed: str, calls: Sequence[list[Call]], lowering: str) -> list[list[Arrays]]:
+    results = iter(execute(printed, [call for group in calls for call in group], lowering))
     return [[next(results) for _ in group] for group in calls]
 
 
@@ -201,14 +211,22 @@ def run_stages(text: str, subjects: Sequence[Subject]) -> str:
     return ad_opt(text, "--verify-roundtrip")
 
 
-def check(text: str, subjects: Sequence[Subject], with_back_end: bool = False) -> list[str]:
-    """Fails for a wrong value. Returns the names of the functions that were not smooth."""
-    primal = ad_opt(text, "--ad-differentiate")
+def check(
+    text: str,
+    subjects: Sequence[Subject],
+    with_back_end: bool = False,
+    plain_text: str | None = None,
+) -> list[str]:
+    """Fails for a wrong value. Returns the names of the functions that were not smooth.
+
+    If given, `plain_text` holds the functions that give the expected values.
+    """
+    primal = ad_opt(plain_text or text, "--ad-differentiate")
     types = signatures(primal)
     for subject in subjects:
         subject.set_types(*types[subject.name])
     try:
-        samples = run_each(primal, [s.primal_calls() for s in subjects])
+        samples = run_each(primal, [s.primal_calls() for s in subjects], CAUTIOUS_LOWERING)
     except ToolError as error:
         raise PrimalError from error
     for subject, own in zip(subjects, samples, strict=True):
@@ -220,7 +238,7 @@ def check(text: str, subjects: Sequence[Subject], with_back_end: bool = False) -
     )
     compiled = ad.parse(run_stages(text, subjects)) if with_back_end else None
     not_smooth = []
-    values = run_each(derived, [s.derived_calls() for s in subjects])
+    values = run_each(derived, [s.derived_calls() for s in subjects], LOWERING)
     for subject, own in zip(subjects, values, strict=True):
         try:
             subject.verify(own)

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import subprocess
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,17 +13,22 @@ import numpy as np
 
 AD_OPT = Path(os.environ.get("AD_OPT", Path(__file__).parents[2] / "build/bin/ad-opt"))
 
+TIMEOUT = 600
+
 LOWERING = """
-    convert-elementwise-to-linalg, canonicalize,
+    symbol-dce, convert-elementwise-to-linalg, canonicalize,
     one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops
                        function-boundary-type-conversion=identity-layout-map},
     convert-bufferization-to-memref, convert-linalg-to-loops, scf-forall-to-for,
     func.func(lower-vector-multi-reduction), convert-vector-to-scf, convert-complex-to-standard,
     math-expand-ops{ops=rsqrt}, expand-strided-metadata, lower-affine, arith-expand,
-    convert-scf-to-cf, convert-math-to-funcs, convert-math-to-llvm{approximate-log1p=false},
-    convert-math-to-libm, convert-vector-to-llvm, convert-vector-to-llvm, convert-to-llvm,
+    convert-math-to-funcs, convert-math-to-llvm{approximate-log1p=false}, convert-math-to-libm,
+    convert-vector-to-llvm, convert-vector-to-llvm, convert-scf-to-cf, convert-to-llvm,
     reconcile-unrealized-casts, canonicalize{max-iterations=1 region-simplify=disabled}
 """
+# MLIR 22 updates some tensors in place that are still needed. Derived code must survive that, and
+# the functions that it is checked against need not.
+CAUTIOUS_LOWERING = LOWERING.replace("one-shot-bufferize{", "one-shot-bufferize{copy-before-write ")
 
 
 class ToolError(Exception):
@@ -35,9 +41,12 @@ def llvm_prefix() -> Path:
 
 
 def run_tool(*command: object, text: str | None = None) -> str:
-    done = subprocess.run(
-        list(map(str, command)), input=text, capture_output=True, text=True, timeout=600
-    )
+    try:
+        done = subprocess.run(
+            list(map(str, command)), input=text, capture_output=True, text=True, timeout=TIMEOUT
+        )
+    except subprocess.TimeoutExpired:
+        raise ToolError(f"{command[0]} did not end") from None
     if done.returncode:
         raise ToolError(f"{command[0]} exited with {done.returncode}: {done.stderr[:2000]}")
     return done.stdout
@@ -196,26 +205,37 @@ def parse_value(words: Iterator[int], type_: Type) -> np.ndarray:
 Call = tuple[str, Sequence[object]]
 
 
-def execute(printed: str, calls: Sequence[Call]) -> list[list[np.ndarray]]:
+def execute(
+    printed: str, calls: Sequence[Call], lowering: str = LOWERING
+) -> list[list[np.ndarray]]:
     """The results of each call of a module that holds upstream dialects only."""
     types, main = signatures(printed), Main()
     for name, args in calls:
         main.call(name, args, *types[name])
-    body, _, resources = printed.rpartition("\n}")
+    body, _, resources = printed.replace("func.func @", "func.func private @").rpartition("\n}")
+    if "linalg.softmax" in body:
+        script = Path(__file__).with_name("decompose-softmax.mlir")
+        preload = f"transform-preload-library{{transform-library-paths={script}}}"
+        lowering = f"{preload}, transform-interpreter, {lowering}"
     tools, libraries = llvm_prefix() / "bin", llvm_prefix() / "lib"
-    lowered = run_tool(
-        tools / "mlir-opt",
-        "--verify-each=0",
-        "--mlir-disable-threading",
-        f"--pass-pipeline=builtin.module({' '.join(LOWERING.split())})",
-        text=f"{body}\n{main.text()}\n}}{resources}",
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        bytecode = Path(folder, "lowered.mlirbc")
+        run_tool(
+            tools / "mlir-opt",
+            "--verify-each=0",
+            "--mlir-disable-threading",
+            "--emit-bytecode",
+            f"-o={bytecode}",
+            f"--pass-pipeline=builtin.module({' '.join(lowering.split())})",
+            text=f"{body}\n{main.text()}\n}}{resources}",
+        )
+        lowered = run_tool(tools / "mlir-translate", "--mlir-to-llvmir", bytecode)
     output = run_tool(
         tools / "lli",
         "-O0",
         "-jit-kind=mcjit",
         f"-load={libraries / 'libmlir_c_runner_utils.so'}",
-        text=run_tool(tools / "mlir-translate", "--mlir-to-llvmir", text=lowered),
+        text=lowered,
     )
     words = map(int, output.split())
     results = [[parse_value(words, t) for t in types[name][1]] for name, _ in calls]

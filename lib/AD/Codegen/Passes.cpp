@@ -87,7 +87,7 @@ private:
 
 LogicalResult runSteps(ModuleOp module, const Target &target, const CodegenOptions &options,
                        Step last) {
-  if (failed(checkNestingAndRank(module, kMaxNestingToCompile)) || failed(simplify(module)))
+  if (failed(checkNestingAndShapes(module, kMaxNestingToCompile)) || failed(simplify(module)))
     return failure();
   // A kernel computes lanes and branches that the program does not, and they may be NaN.
   if (last >= Step::FormKernels)

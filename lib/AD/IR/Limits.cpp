@@ -2,20 +2,33 @@
 
 #include "AD/IR/ADOps.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::ad;
 
 /// As in NumPy.
 constexpr int64_t kMaxRank = 64;
+/// More than any address space holds, and few enough that no size in bytes overflows.
+constexpr int kMaxElementsLog2 = 48;
 /// Each order multiplies the size of the code by 2 to 4.
 constexpr int kMaxOrder = 12;
 
-static LogicalResult checkRanks(Operation *op, TypeRange types) {
-  for (Type type : types)
-    if (auto shaped = dyn_cast<ShapedType>(type);
-        shaped && shaped.hasRank() && shaped.getRank() > kMaxRank)
+static LogicalResult checkShapes(Operation *op, TypeRange types) {
+  for (Type type : types) {
+    auto shaped = dyn_cast<ShapedType>(type);
+    if (!shaped || !shaped.hasRank())
+      continue;
+    if (shaped.getRank() > kMaxRank)
       return emitError(op->getLoc())
              << "a value has " << shaped.getRank() << " dimensions, and the limit is " << kMaxRank;
+    double elements = 1;
+    for (int64_t size : shaped.getShape())
+      elements *= size > 0 ? double(size) : 1;
+    if (elements > std::exp2(kMaxElementsLog2))
+      return emitError(op->getLoc()) << "the sizes of " << type << " multiply to more than 2^"
+                                     << kMaxElementsLog2 << ", which is the limit";
+  }
   return success();
 }
 
@@ -23,11 +36,11 @@ static LogicalResult checkOp(Operation *op, int depth, int maxNesting) {
   if (depth > maxNesting && op->getNumRegions() > 0)
     return emitError(op->getLoc())
            << "regions nest more than " << maxNesting << " deep here, which is the limit";
-  if (failed(checkRanks(op, op->getResultTypes())))
+  if (failed(checkShapes(op, op->getResultTypes())))
     return failure();
   for (Region &region : op->getRegions())
     for (Block &block : region) {
-      if (failed(checkRanks(op, block.getArgumentTypes())))
+      if (failed(checkShapes(op, block.getArgumentTypes())))
         return failure();
       for (Operation &nested : block)
         if (failed(checkOp(&nested, depth + 1, maxNesting)))
@@ -36,7 +49,7 @@ static LogicalResult checkOp(Operation *op, int depth, int maxNesting) {
   return success();
 }
 
-LogicalResult ad::checkNestingAndRank(ModuleOp module, int maxNesting) {
+LogicalResult ad::checkNestingAndShapes(ModuleOp module, int maxNesting) {
   // Counts from the body of a function.
   return checkOp(module, -1, maxNesting);
 }

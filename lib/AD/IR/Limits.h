@@ -8,8 +8,8 @@
 
 namespace mlir::ad {
 
-/// Refuses regions that nest deeper than `maxNesting`, and shapes of too high a rank.
-LogicalResult checkNestingAndRank(ModuleOp module, int maxNesting);
+/// Refuses regions that nest deeper than `maxNesting`, and shapes of too high a rank or size.
+LogicalResult checkNestingAndShapes(ModuleOp module, int maxNesting);
 
 /// Refuses a derivative of too high an order.
 LogicalResult checkOrder(ModuleOp module);

@@ -38,12 +38,6 @@ struct Layouts {
 
 } // namespace
 
-static Value permute(ImplicitLocOpBuilder &b, Value tensor, ArrayRef<int64_t> order) {
-  Sizes sizes = applyPermutation(getSizes(b, tensor), order);
-  Value init = createEmpty(b, getTensorType(sizes, getElementTypeOrSelf(tensor)), sizes);
-  return linalg::TransposeOp::create(b, tensor, init, order)->getResult(0);
-}
-
 static Value reshape(ImplicitLocOpBuilder &b, Value tensor, const Sizes &sizes) {
   return createReshape(b, tensor, getTensorType(sizes, getElementTypeOrSelf(tensor)), sizes);
 }

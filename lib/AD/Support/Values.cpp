@@ -192,11 +192,15 @@ Value ad::repeat(ImplicitLocOpBuilder &builder, Value value, OpFoldResult count,
 }
 
 Value ad::moveToFront(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim) {
-  if (dim == 0)
+  auto order = llvm::to_vector(llvm::seq(cast<RankedTensorType>(tensor.getType()).getRank()));
+  std::rotate(order.begin(), order.begin() + dim, order.begin() + dim + 1);
+  return permute(builder, tensor, order);
+}
+
+Value ad::permute(ImplicitLocOpBuilder &builder, Value tensor, ArrayRef<int64_t> order) {
+  if (isIdentityPermutation(order))
     return tensor;
   auto type = cast<RankedTensorType>(tensor.getType());
-  SmallVector<int64_t> order = llvm::to_vector(llvm::seq(type.getRank()));
-  std::rotate(order.begin(), order.begin() + dim, order.begin() + dim + 1);
   Value init = createEmpty(builder, type.clone(applyPermutation(type.getShape(), order)),
                            applyPermutation(getSizes(builder, tensor), order));
   return linalg::TransposeOp::create(builder, tensor, init, order)->getResult(0);

@@ -54,6 +54,9 @@ Value writeRow(ImplicitLocOpBuilder &builder, Value rows, OpFoldResult row, Valu
 /// A tensor of `type`, each of whose `count` rows is the value.
 Value repeat(ImplicitLocOpBuilder &builder, Value value, OpFoldResult count, RankedTensorType type);
 
+/// Dimension `i` of the result is dimension `order[i]` of the tensor.
+Value permute(ImplicitLocOpBuilder &builder, Value tensor, ArrayRef<int64_t> order);
+
 /// Makes a dimension the first, and keeps the order of the others.
 Value moveToFront(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim);
 

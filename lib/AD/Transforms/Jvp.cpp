@@ -27,13 +27,11 @@ public:
   }
 
   void setTangent(Value value, Value tangent) override {
-    // No slice of an empty tensor is valid, so no rule should get to make one.
-    if (auto tensor = dyn_cast<RankedTensorType>(value.getType());
-        tensor && llvm::is_contained(tensor.getShape(), 0))
-      tangent = nullptr;
     if (tangent && tangent.getType() == value.getType() && hasDynamicSize(value.getType()))
       tangent = SizedOp::create(*this, tangent, getDynamicSizesOf(value));
-    tangents[value] = tangent;
+    // No slice of an empty tensor is valid, so no rule should get to make one.
+    auto tensor = dyn_cast<RankedTensorType>(value.getType());
+    tangents[value] = tensor && llvm::is_contained(tensor.getShape(), 0) ? nullptr : tangent;
   }
 
   LogicalResult emitBlock(Block &block) override {

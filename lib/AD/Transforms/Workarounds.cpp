@@ -86,15 +86,20 @@ void ad::protectLoops(Operation *root) {
 }
 
 /// When an operand of a slice folds, `--canonicalize` takes the first dimensions of size 1 for the
-/// dropped ones. So where another may be of size 1, the slice keeps its rank and a reshape follows.
+/// dropped ones, and bufferization crashes on such a choice in a strided slice. So where a kept
+/// dimension may be of size 1, the slice keeps its rank and a reshape follows.
 template <typename Slice>
 static void keepRank(Slice op, RankedTensorType part) {
   llvm::SmallBitVector dropped = op.getDroppedDims();
   ArrayRef<int64_t> shape = op.getStaticSizes();
-  bool mayMislead = llvm::any_of(llvm::seq(std::max(dropped.find_last(), 0)), [&](int dim) {
-    return !dropped[dim] && (shape[dim] == 1 || ShapedType::isDynamic(shape[dim]));
-  });
-  if (!mayMislead || (op.getOffsets().empty() && op.getSizes().empty() && op.getStrides().empty()))
+  auto keepsUnitBefore = [&](int end) {
+    return llvm::any_of(llvm::seq(end), [&](int dim) {
+      return !dropped[dim] && (shape[dim] == 1 || ShapedType::isDynamic(shape[dim]));
+    });
+  };
+  bool mayFold = !op.getOffsets().empty() || !op.getSizes().empty();
+  if (dropped.none() || !(op.hasUnitStride() ? mayFold && keepsUnitBefore(dropped.find_last())
+                                             : keepsUnitBefore(shape.size())))
     return;
   SmallVector<ReassociationIndices> groups(1);
   for (int dim = 0, kept = 0; dim < static_cast<int>(shape.size()); ++dim) {

@@ -89,3 +89,31 @@ func.func @offsets_from_values(%x: tensor<5xf64>) -> tensor<5xf64> {
   %y = tensor.insert %e into %put[%at] : tensor<5xf64>
   return %y : tensor<5xf64>
 }
+
+func.func @unpack_with_a_known_dynamic_size(%x: tensor<3x1x2xf64>) -> tensor<?x1xf64> {
+  %c5 = arith.constant 5 : index
+  %init = tensor.empty(%c5) : tensor<?x1xf64>
+  %packed = tensor.cast %x : tensor<3x1x2xf64> to tensor<?x1x2xf64>
+  %y = linalg.unpack %packed inner_dims_pos = [0] inner_tiles = [2] into %init
+      : tensor<?x1x2xf64> -> tensor<?x1xf64>
+  return %y : tensor<?x1xf64>
+}
+
+// AT: x(), x(0, 1)
+func.func @empty_and_dynamic(%s: f64, %x: tensor<0x?xf64>) -> (f64, tensor<0x?xf64>) {
+  return %s, %x : f64, tensor<0x?xf64>
+}
+
+// AT: x(3), 0
+func.func @out_of_range_in_a_branch_not_taken(%x: tensor<3xf64>, %taken: i1) -> f64 {
+  %c2 = arith.constant 2 : index
+  %c3 = arith.constant 3 : index
+  %y = scf.if %taken -> f64 {
+    %past = tensor.extract %x[%c3] : tensor<3xf64>
+    scf.yield %past : f64
+  } else {
+    %last = tensor.extract %x[%c2] : tensor<3xf64>
+    scf.yield %last : f64
+  }
+  return %y : f64
+}

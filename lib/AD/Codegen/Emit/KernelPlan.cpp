@@ -139,7 +139,7 @@ Size KernelPlan::mostTasks(Code &code) const {
   // In 64ths of a cycle, since an iteration may take less than one.
   Size work = 0;
   for (auto [nest, cycles] : llvm::zip(stages, cyclesPerIteration))
-    work += product(nest.sizes) * std::max<int64_t>(1, 64 * cycles);
+    work += product(nest.sizes) * int64_t(64 * std::clamp<double>(cycles, 1.0 / 64, cyclesPerTask));
   Size most = code.min(code.divide(work, int64_t(64 * cyclesPerTask)),
                        code.divide(steps + (granule - 1), granule));
   return most == 0 ? 1 : most;

@@ -84,6 +84,11 @@ private:
     return isFill ? producer->writes[0].value : nullptr;
   }
 
+  Value createEmpty(Location loc, Type type, const Shape &shape) {
+    return tensor::EmptyOp::create(
+        builder, loc, type, materializeDynamicSizes(builder, loc, cast<ShapedType>(type), shape));
+  }
+
   Value addMap(Location loc, Type type, const Shape &shape, Expr element) {
     return add({loc, shape, {{nullptr, identityIndices(pool, shape.size()), element}}}, type, shape,
                {});
@@ -91,6 +96,8 @@ private:
 
   /// Returns the tensor that `nest` makes.
   Value add(Nest nest, Type type, const Shape &shape, Value destination) {
+    if (llvm::is_contained(nest.sizes, Size(0)))
+      return destination ? destination : createEmpty(nest.loc, type, shape);
     Write &write = nest.writes[0];
     if (write.combiner == Combiner::addf && elementBytes(write.value->type) < 4)
       return addWideSum(nest, type, shape, destination);
@@ -126,10 +133,7 @@ private:
     if (covers && !write.accumulates())
       return isCarriedSum(nest, destination) ? destination : nullptr;
     if (!destination)
-      return tensor::EmptyOp::create(
-          builder, nest.loc, write.array.getType(),
-          materializeDynamicSizes(builder, nest.loc, cast<ShapedType>(write.array.getType()),
-                                  shape));
+      return createEmpty(nest.loc, write.array.getType(), shape);
     Expr filler = fillerOf(destination);
     if (covers && filler && (filler->is(Kind::Constant) || filler->asInteger())) {
       write.init = filler->attribute ? cast<TypedAttr>(filler->attribute)
