@@ -10,7 +10,7 @@ config.name = "mlir-ad"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
 # These hold the inputs of other tests.
-config.excludes = ["cases", "Inputs", "peers", "python"]
+config.excludes = ["cases", "Inputs", "peers", "python", "support"]
 config.test_source_root = str(tests)
 config.test_exec_root = f"{config.ad_build}/test"
 config.environment["PATH"] = os.pathsep.join(
