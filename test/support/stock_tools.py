@@ -14,6 +14,8 @@ import numpy as np
 AD_OPT = Path(os.environ.get("AD_OPT", Path(__file__).parents[2] / "build/bin/ad-opt"))
 
 TIMEOUT = 600
+# A sanitizer that is preloaded for Python's sake would only slow the stock tools.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
 
 LOWERING = """
     symbol-dce, convert-elementwise-to-linalg, canonicalize,
@@ -26,9 +28,11 @@ LOWERING = """
     convert-vector-to-llvm, convert-vector-to-llvm, convert-scf-to-cf, convert-to-llvm,
     reconcile-unrealized-casts, canonicalize{max-iterations=1 region-simplify=disabled}
 """
-# MLIR 22 updates some tensors in place that are still needed. Derived code must survive that, and
-# the functions that it is checked against need not.
-CAUTIOUS_LOWERING = LOWERING.replace("one-shot-bufferize{", "one-shot-bufferize{copy-before-write ")
+# MLIR 22 updates some tensors in place that are still needed, and takes some slices for dense.
+# Derived code must survive that, and the functions that it is checked against need not.
+CAUTIOUS_LOWERING = LOWERING.replace(
+    "identity-layout-map", "fully-dynamic-layout-map copy-before-write"
+)
 
 
 class ToolError(Exception):
@@ -43,7 +47,12 @@ def llvm_prefix() -> Path:
 def run_tool(*command: object, text: str | None = None) -> str:
     try:
         done = subprocess.run(
-            list(map(str, command)), input=text, capture_output=True, text=True, timeout=TIMEOUT
+            list(map(str, command)),
+            input=text,
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT,
+            env=ENVIRONMENT,
         )
     except subprocess.TimeoutExpired:
         raise ToolError(f"{command[0]} did not end") from None

@@ -83,6 +83,20 @@ LogicalResult copy(OpBuilder &builder, Location loc, Value from, Value to) {
   return success();
 }
 
+Value createDenseCopy(OpBuilder &builder, Location loc, Value strided) {
+  Value dense = memref::AllocOp::create(builder, loc, memref::getMixedSizes(builder, loc, strided),
+                                        getElementTypeOrSelf(strided));
+  (void)copy(builder, loc, strided, dense);
+  return dense;
+}
+
+/// Upstream casts a slice to a dense array wherever the strides of both are dynamic.
+void makeSourceDense(memref::CastOp cast) {
+  OpBuilder builder(cast);
+  if (isDense(cast) && !isDense(cast.getSource()))
+    cast.getSourceMutable().set(createDenseCopy(builder, cast.getLoc(), cast.getSource()));
+}
+
 /// Kernels and the host take dense arrays only.
 void makeOperandsDense(DestinationStyleOpInterface op) {
   for (OpOperand &operand : op->getOpOperands()) {
@@ -90,10 +104,7 @@ void makeOperandsDense(DestinationStyleOpInterface op) {
     if (isDense(strided))
       continue;
     OpBuilder builder(op);
-    operand.set(memref::AllocOp::create(builder, op.getLoc(),
-                                        memref::getMixedSizes(builder, op.getLoc(), strided),
-                                        getElementTypeOrSelf(strided)));
-    (void)copy(builder, op.getLoc(), strided, operand.get());
+    operand.set(createDenseCopy(builder, op.getLoc(), strided));
     builder.setInsertionPointAfter(op);
     if (op.isDpsInit(&operand))
       (void)copy(builder, op.getLoc(), operand.get(), strided);
@@ -191,6 +202,8 @@ LogicalResult bufferize(ModuleOp module) {
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     if (isa<kernel::LaunchOp, kernel::HostCallOp>(op))
       makeOperandsDense(cast<DestinationStyleOpInterface>(op));
+    if (auto cast = dyn_cast<memref::CastOp>(op); cast && isa<MemRefType>(cast.getType()))
+      makeSourceDense(cast);
     if (auto forall = dyn_cast<scf::ForallOp>(op))
       return scf::forallToForLoop(rewriter, forall);
     if (auto moved = dyn_cast<memref::CopyOp>(op)) {

@@ -1,3 +1,5 @@
-ad_library(ADIR ADDialect.cpp ADOps.cpp Canonicalizer.cpp Limits.cpp Rules.cpp Signatures.cpp
+ad_library(ADIR
+  ADDialect.cpp ADOps.cpp Canonicalizer.cpp CommonOps.cpp Limits.cpp Rules.cpp Signatures.cpp
+  Speculation.cpp
   DEPENDS ADOpsIncGen ADRulesIncGen)
 target_include_directories(ADIR PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib>)

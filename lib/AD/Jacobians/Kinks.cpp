@@ -7,6 +7,7 @@
 #include "AD/Support/Calls.h"
 #include "AD/Support/Loops.h"
 #include "AD/Support/Nest.h"
+#include "AD/Support/Rows.h"
 #include "AD/Support/Scalars.h"
 #include "AD/Support/Values.h"
 

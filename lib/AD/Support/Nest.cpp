@@ -1,5 +1,6 @@
 #include "AD/Support/Nest.h"
 
+#include "AD/Support/Constants.h"
 #include "AD/Support/Values.h"
 
 #include "mlir/Dialect/Affine/Utils.h"

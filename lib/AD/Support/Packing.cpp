@@ -1,5 +1,6 @@
 #include "AD/Support/Packing.h"
 
+#include "AD/Support/Rows.h"
 #include "AD/Support/Stacks.h"
 #include "AD/Support/Values.h"
 

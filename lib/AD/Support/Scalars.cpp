@@ -1,6 +1,7 @@
 #include "AD/Support/Scalars.h"
 
 #include "AD/IR/ADOps.h"
+#include "AD/Support/Constants.h"
 #include "AD/Support/Values.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"

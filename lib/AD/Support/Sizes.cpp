@@ -1,6 +1,7 @@
 #include "AD/Support/Sizes.h"
 
 #include "AD/IR/ADOps.h"
+#include "AD/IR/Speculation.h"
 #include "AD/Support/Loops.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -222,7 +223,7 @@ void ad::resolveSizes(Operation *root) {
       Index size(builder, getSize(builder, source.tensor, source.dim));
       op->getResult(0).replaceAllUsesWith(size.getValue());
       op->erase();
-    } else if (isPure(op) && llvm::none_of(op->getOperandTypes(), isDifferentiable) &&
+    } else if (isSafeToSpeculate(op) && llvm::none_of(op->getOperandTypes(), isDifferentiable) &&
                !isa<tensor::ExtractOp>(op)) {
       hoistOutOfLoops(op);
     }

@@ -1,5 +1,6 @@
 #include "AD/Support/Stacks.h"
 
+#include "AD/Support/Rows.h"
 #include "AD/Support/Values.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -1,13 +1,11 @@
 #include "AD/Support/Values.h"
 
 #include "AD/IR/ADOps.h"
-#include "AD/Support/Nest.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -177,20 +175,6 @@ Value ad::createScatterAdd(ImplicitLocOpBuilder &builder, Value updates, Value d
   return op;
 }
 
-Value ad::repeat(ImplicitLocOpBuilder &builder, Value value, OpFoldResult count,
-                 RankedTensorType type) {
-  value = vectorToTensor(builder, value);
-  Sizes sizes = getSizes(builder, value);
-  sizes.insert(sizes.begin(), count);
-  if (TypedAttr constant = getSplatConstant(value))
-    return createFilled(builder, type, sizes, arith::ConstantOp::create(builder, constant));
-  if (!isa<RankedTensorType>(value.getType()))
-    return createFilled(builder, type, sizes, value);
-  return linalg::BroadcastOp::create(builder, value, createEmpty(builder, type, sizes),
-                                     ArrayRef<int64_t>{0})
-      ->getResult(0);
-}
-
 Value ad::moveToFront(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim) {
   auto order = llvm::to_vector(llvm::seq(cast<RankedTensorType>(tensor.getType()).getRank()));
   std::rotate(order.begin(), order.begin() + dim, order.begin() + dim + 1);
@@ -204,159 +188,4 @@ Value ad::permute(ImplicitLocOpBuilder &builder, Value tensor, ArrayRef<int64_t>
   Value init = createEmpty(builder, type.clone(applyPermutation(type.getShape(), order)),
                            applyPermutation(getSizes(builder, tensor), order));
   return linalg::TransposeOp::create(builder, tensor, init, order)->getResult(0);
-}
-
-Sizes ad::getRowSizes(OpBuilder &builder, Value value) {
-  if (auto vector = dyn_cast<VectorType>(value.getType()))
-    return getAsIndexOpFoldResult(builder.getContext(), vector.getShape());
-  return getSizes(builder, value);
-}
-
-Value ad::vectorToTensor(ImplicitLocOpBuilder &builder, Value value) {
-  auto type = dyn_cast<VectorType>(value.getType());
-  if (!type)
-    return value;
-  SmallVector<int64_t> strides = computeStrides(type.getShape());
-  SmallVector<Value> elements;
-  for (int64_t position = 0; position < type.getNumElements(); ++position)
-    elements.push_back(vector::ExtractOp::create(builder, value, delinearize(position, strides)));
-  return tensor::FromElementsOp::create(
-      builder, RankedTensorType::get(type.getShape(), type.getElementType()), elements);
-}
-
-Value ad::tensorToVector(ImplicitLocOpBuilder &builder, Value tensor, Type type) {
-  auto vector = dyn_cast<VectorType>(type);
-  if (!vector)
-    return tensor;
-  SmallVector<int64_t> strides = computeStrides(vector.getShape());
-  SmallVector<Value> elements;
-  for (int64_t position = 0; position < vector.getNumElements(); ++position) {
-    SmallVector<Value> indices = llvm::map_to_vector(
-        delinearize(position, strides), [&](int64_t i) { return Index(builder, i).getValue(); });
-    elements.push_back(tensor::ExtractOp::create(builder, tensor, indices));
-  }
-  return vector::FromElementsOp::create(builder, vector, elements);
-}
-
-namespace {
-/// The slice that holds one row.
-struct RowSlice {
-  RowSlice(Builder &builder, OpFoldResult row, ShapedType type, ArrayRef<OpFoldResult> rowSizes)
-      : offsets(type.getRank() + 1, builder.getIndexAttr(0)),
-        strides(type.getRank() + 1, builder.getIndexAttr(1)), sizes(strides) {
-    offsets.front() = row;
-    llvm::copy(rowSizes, sizes.begin() + 1);
-  }
-  Sizes offsets, strides, sizes;
-};
-} // namespace
-
-Value ad::readRow(ImplicitLocOpBuilder &builder, Value rows, OpFoldResult row, Type type) {
-  auto shaped = dyn_cast<ShapedType>(type);
-  if (!shaped)
-    return tensor::ExtractOp::create(builder, rows, Index(builder, row).getValue());
-  Sizes sizes;
-  for (int64_t dim = 0; dim < shaped.getRank(); ++dim)
-    sizes.push_back(getSize(builder, rows, dim + 1));
-  if (llvm::any_of(sizes, isZeroInteger))
-    return createEmpty(builder, type, sizes);
-  RowSlice slice(builder, row, shaped, sizes);
-  Value tensor =
-      tensor::ExtractSliceOp::create(builder, getTensorType(sizes, shaped.getElementType()), rows,
-                                     slice.offsets, slice.sizes, slice.strides);
-  return isa<VectorType>(type) ? tensorToVector(builder, tensor, type)
-                               : castTo(builder, tensor, type);
-}
-
-Value ad::writeRow(ImplicitLocOpBuilder &builder, Value rows, OpFoldResult row, Value value) {
-  if (!isa<ShapedType>(value.getType()))
-    return tensor::InsertOp::create(builder, value, rows, Index(builder, row).getValue());
-  value = vectorToTensor(builder, value);
-  Sizes sizes = getSizes(builder, value);
-  if (llvm::any_of(sizes, isZeroInteger))
-    return rows;
-  RankedTensorType type = getTensorType(sizes, getElementTypeOrSelf(value));
-  RowSlice slice(builder, row, type, sizes);
-  return tensor::InsertSliceOp::create(builder, castTo(builder, value, type), rows, slice.offsets,
-                                       slice.sizes, slice.strides);
-}
-
-/// The value that an op only repeats or moves the elements of, or null.
-static Value getRepeatedValue(Value value) {
-  if (auto argument = dyn_cast<BlockArgument>(value)) {
-    auto op = dyn_cast_if_present<linalg::LinalgOp>(argument.getOwner()->getParentOp());
-    if (!op || !op.getBlock()->mightHaveTerminator() ||
-        argument.getArgNumber() >= op->getNumOperands())
-      return nullptr;
-    OpOperand *operand = op.getMatchingOpOperand(argument);
-    bool isRunningValue = op.isDpsInit(operand) && !writesEachElementOnce(op, operand);
-    return isRunningValue ? nullptr : operand->get();
-  }
-  Operation *op = value.getDefiningOp();
-  if (isa<tensor::SplatOp, tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp,
-          tensor::ReshapeOp, tensor::ExtractSliceOp, tensor::ExtractOp, vector::BroadcastOp>(op) ||
-      (isa<tensor::FromElementsOp>(op) && op->getNumOperands() == 1))
-    return op->getOperand(0);
-  if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
-    auto result = cast<OpResult>(value);
-    if (writesEachElementOnce(structured, structured.getDpsInitOperand(result.getResultNumber())))
-      return structured.getBlock()->back().getOperand(result.getResultNumber());
-  }
-  return nullptr;
-}
-
-/// How many ops a search for a constant looks through.
-static constexpr int kConstantDepth = 12;
-
-TypedAttr ad::getSplatConstant(Value value) {
-  for (int depth = 0; value && depth < kConstantDepth; ++depth, value = getRepeatedValue(value)) {
-    Attribute constant;
-    if (!matchPattern(value, m_Constant(&constant)))
-      continue;
-    if (auto splat = dyn_cast<SplatElementsAttr>(constant))
-      constant = splat.getSplatValue<Attribute>();
-    return isa<FloatAttr, IntegerAttr>(constant) ? cast<TypedAttr>(constant) : nullptr;
-  }
-  return nullptr;
-}
-
-static bool isZeroAttribute(Attribute attribute) {
-  if (auto parts = dyn_cast<ArrayAttr>(attribute))
-    return llvm::all_of(parts, isZeroAttribute);
-  if (auto splat = dyn_cast<SplatElementsAttr>(attribute))
-    return isZeroAttribute(splat.getSplatValue<Attribute>());
-  return matchPattern(attribute, m_AnyZeroFloat()) || matchPattern(attribute, m_Zero());
-}
-
-/// `budget` bounds the number of values that the search visits.
-static bool isZeroWithin(Value value, int &budget) {
-  if (--budget < 0)
-    return false;
-  if (Attribute constant; matchPattern(value, m_Constant(&constant)))
-    return isZeroAttribute(constant);
-  if (Value repeated = getRepeatedValue(value))
-    return isZeroWithin(repeated, budget);
-  Operation *op = value.getDefiningOp();
-  auto isZero = [&](Value operand) { return isZeroWithin(operand, budget); };
-  if (!op)
-    return false;
-  if (isa<tensor::EmptyOp, ZeroOp>(op))
-    return true;
-  if (isa<arith::MulFOp, complex::MulOp>(op) ||
-      (isa<ScaleOp>(op) && !cast<ScaleOp>(op).getDivide()))
-    return llvm::any_of(op->getOperands(), isZero);
-  if (isa<arith::DivFOp, ScaleOp, arith::NegFOp, arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp>(
-          op))
-    return isZero(op->getOperand(0));
-  if (isa<arith::AddFOp, arith::SubFOp, arith::SelectOp, complex::CreateOp, tensor::FromElementsOp,
-          tensor::ConcatOp, tensor::InsertOp, tensor::InsertSliceOp>(op))
-    return llvm::all_of(op->getOperands(), [&](Value operand) {
-      return !isDifferentiable(operand.getType()) || isZero(operand);
-    });
-  return false;
-}
-
-bool ad::isKnownZero(Value value) {
-  int budget = 256;
-  return isZeroWithin(value, budget);
 }

@@ -47,31 +47,11 @@ SmallVector<Value> mapElements(ImplicitLocOpBuilder &builder, ValueRange operand
 Value createScatterAdd(ImplicitLocOpBuilder &builder, Value updates, Value destination,
                        function_ref<SmallVector<Value>(ValueRange)> getPosition);
 
-/// Element `row` along the first dimension, as a scalar, vector or tensor of the given type.
-Value readRow(ImplicitLocOpBuilder &builder, Value rows, OpFoldResult row, Type type);
-Value writeRow(ImplicitLocOpBuilder &builder, Value rows, OpFoldResult row, Value value);
-
-/// A tensor of `type`, each of whose `count` rows is the value.
-Value repeat(ImplicitLocOpBuilder &builder, Value value, OpFoldResult count, RankedTensorType type);
-
 /// Dimension `i` of the result is dimension `order[i]` of the tensor.
 Value permute(ImplicitLocOpBuilder &builder, Value tensor, ArrayRef<int64_t> order);
 
 /// Makes a dimension the first, and keeps the order of the others.
 Value moveToFront(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim);
-
-/// The sizes of a tensor or a vector, or none for a scalar.
-Sizes getRowSizes(OpBuilder &builder, Value value);
-
-/// Converts a vector to a tensor of its shape, and back. Anything else is returned as it is.
-Value vectorToTensor(ImplicitLocOpBuilder &builder, Value value);
-Value tensorToVector(ImplicitLocOpBuilder &builder, Value tensor, Type type);
-
-/// The scalar that every element of a value is known to equal, or null.
-TypedAttr getSplatConstant(Value value);
-
-/// Whether a value is known to be zero, or is undefined.
-bool isKnownZero(Value value);
 
 } // namespace mlir::ad
 

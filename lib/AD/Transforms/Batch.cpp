@@ -1,6 +1,7 @@
 // Applies a function to a whole batch: each op by its rule, or else in a loop over the batch.
 
 #include "AD/Support/Loops.h"
+#include "AD/Support/Rows.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/Derivation.h"
 

@@ -1,5 +1,6 @@
 ad_library(ADTransforms
-  Batch.cpp CustomRules.cpp Derivation.cpp Derive.cpp Jvp.cpp Lower.cpp Passes.cpp Program.cpp
-  Requests.cpp SharedResults.cpp Tapes.cpp Transpose.cpp Unzip.cpp Workarounds.cpp
+  Batch.cpp BufferCopies.cpp CustomRules.cpp Decompose.cpp Derivation.cpp Derive.cpp Jvp.cpp
+  LinearSizes.cpp Lower.cpp Passes.cpp Program.cpp Requests.cpp Tapes.cpp Transpose.cpp Unzip.cpp
+  Workarounds.cpp
   LINK ADAnalysis ADRules
   DEPENDS ADPassesIncGen)

@@ -1,5 +1,6 @@
 // The derivatives of calls that carry their own rule.
 
+#include "AD/Support/Constants.h"
 #include "AD/Support/Scalars.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/Derivation.h"

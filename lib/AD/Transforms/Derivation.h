@@ -82,6 +82,9 @@ private:
   DenseSet<Operation *> unzipped;
 };
 
+/// Drops what a transform emitted twice, or in vain.
+void simplifyDerived(func::FuncOp function, CallGraph &calls);
+
 /// Applies an op's `DecomposeRule` as if all of it were active.
 void decomposeAlways(Operation *op);
 

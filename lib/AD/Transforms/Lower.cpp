@@ -1,11 +1,10 @@
 // Lowers the dialect to upstream ones, once no request is left.
 
-#include "AD/Support/DeadCode.h"
 #include "AD/Support/Loops.h"
 #include "AD/Support/Scalars.h"
 #include "AD/Support/Values.h"
+#include "AD/Transforms/BufferCopies.h"
 #include "AD/Transforms/Derivation.h"
-#include "AD/Transforms/SharedResults.h"
 #include "AD/Transforms/Workarounds.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -13,8 +12,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/CSE.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -181,19 +178,15 @@ void ad::lowerDialect(Program &program) {
   program.module.walk([](math::ClampFOp op) { decomposeAlways(op); });
 
   CallGraph calls(program.symbols);
-  SharedResults sharedResults(calls);
-  IRRewriter rewriter(program.module.getContext());
+  BufferCopies copies(calls);
   for (func::FuncOp function : program.module.getOps<func::FuncOp>()) {
     if (!program.isDerived(function) && !changed.contains(function))
       continue;
-    resolveSizes(function);
-    DominanceInfo dominance;
-    eliminateCommonSubExpressions(rewriter, dominance, function);
-    eraseDeadCode(function, calls);
+    simplifyDerived(function, calls);
     protectLoops(function);
     if (options.lowerLinearOps) {
       protectSlices(function);
-      sharedResults.separate(function);
+      copies.insert(function);
     }
   }
   program.module.walk([&](Operation *op) {

@@ -1,5 +1,7 @@
 // Replaces requests by calls of derived functions.
 
+#include "AD/Support/Constants.h"
+#include "AD/Support/Rows.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/Derivation.h"
 

@@ -117,3 +117,18 @@ func.func @out_of_range_in_a_branch_not_taken(%x: tensor<3xf64>, %taken: i1) -> 
   }
   return %y : f64
 }
+
+func.func private @flatten(%x: tensor<?x?xf64>) -> tensor<?xf64> {
+  %flat = tensor.collapse_shape %x [[0, 1]] : tensor<?x?xf64> into tensor<?xf64>
+  %y = math.sin %flat : tensor<?xf64>
+  return %y : tensor<?xf64>
+}
+
+// AT: x(3, 3), 2
+func.func @passes_a_slice_of_dynamic_width(%x: tensor<?x?xf64>, %n: index)
+    -> (tensor<?xf64>, tensor<?xf64>) {
+  %part = tensor.extract_slice %x[0, 0] [%n, %n] [1, 1] : tensor<?x?xf64> to tensor<?x?xf64>
+  %some = call @flatten(%part) : (tensor<?x?xf64>) -> tensor<?xf64>
+  %all = call @flatten(%x) : (tensor<?x?xf64>) -> tensor<?xf64>
+  return %some, %all : tensor<?xf64>, tensor<?xf64>
+}

@@ -99,8 +99,9 @@ def reshape(b: Builder) -> list[Value]:
         return [b.emit_tensor(splat, type_, shape)]
     if kind == 1:
         shape = old.shape[::-1]
-        listed = f"tensor<{len(shape)}xindex>"
-        sizes = b.emit(f"tensor.from_elements {', '.join(map(b.index, shape))} : {listed}")
+        listed = f"tensor<{len(shape)}xi64>"
+        each = [b.emit(f"arith.index_cast {b.index(n)} : index to i64") for n in shape]
+        sizes = b.emit(f"tensor.from_elements {names(each)} : {listed}")
         op = f"tensor.reshape {old.name}({sizes.name}) : ({old.type}, {listed}) ->"
         return [b.emit_tensor(op, tensor_type(old.dims[::-1]), shape)]
     inner = b.random.choice([n for n in range(1, old.shape[0] + 1) if old.shape[0] % n == 0])

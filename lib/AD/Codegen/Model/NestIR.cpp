@@ -1,6 +1,7 @@
 #include "Model/NestIR.h"
 
 #include "AD/IR/ADOps.h"
+#include "AD/IR/Speculation.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -73,7 +74,7 @@ LogicalResult BodyReader::read(Operation *op) {
   if (auto branch = dyn_cast<scf::IfOp>(op)) {
     // Both sides will run, so neither may be able to fail.
     WalkResult mayFail = op->walk([&](Operation *nested) {
-      bool isSafe = nested == op || (isPure(nested) && !isa<tensor::ExtractOp>(nested));
+      bool isSafe = nested == op || (isSafeToSpeculate(nested) && !isa<tensor::ExtractOp>(nested));
       return isSafe ? WalkResult::advance() : WalkResult::interrupt();
     });
     if (mayFail.wasInterrupted() || op->getNumResults() == 0 || failed(read(*branch.thenBlock())) ||

@@ -2,6 +2,7 @@
 
 #include "AD/IR/ADOps.h"
 #include "AD/IR/Canonicalizer.h"
+#include "AD/IR/CommonOps.h"
 #include "IR/KernelOps.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
@@ -63,6 +64,20 @@ void separateEntries(ModuleOp module) {
     entry.setName(name);
     tables.getSymbolTable(module).insert(entry);
     function.setPrivate();
+  }
+}
+
+/// Derivatives of a function named `@ad` start as the back end's own functions do.
+void vacateGeneratedNames(ModuleOp module) {
+  SymbolTable symbols(module);
+  for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {
+    if (!function.isPrivate() || function.isDeclaration() || !isGenerated(function))
+      continue;
+    std::string name = function.getName().str();
+    do
+      name.insert(0, "_");
+    while (symbols.lookup(name));
+    (void)symbols.rename(function, name);
   }
 }
 
@@ -192,10 +207,11 @@ LogicalResult simplify(ModuleOp module) {
   inlining.addPass(createSymbolDCEPass());
   folding.addPass(createSoundCanonicalizerPass(
       GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(2)));
-  folding.addPass(createCSEPass());
   if (failed(inlining.run(module)) || failed(decompose(module)) || failed(folding.run(module)))
     return failure();
+  eliminateCommonOps(module);
   separateEntries(module);
+  vacateGeneratedNames(module);
   return resolveDeclarations(module);
 }
 

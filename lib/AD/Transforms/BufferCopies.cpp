@@ -1,4 +1,4 @@
-#include "AD/Transforms/SharedResults.h"
+#include "AD/Transforms/BufferCopies.h"
 
 #include "AD/Support/Values.h"
 
@@ -9,7 +9,13 @@
 using namespace mlir;
 using namespace mlir::ad;
 
-BitVector SharedResults::getViewedArguments(func::FuncOp function, unsigned result) {
+static Value createCopy(Operation *user, Value tensor) {
+  ImplicitLocOpBuilder b(user->getLoc(), user);
+  Value empty = createEmpty(b, tensor.getType(), getSizes(b, tensor));
+  return linalg::CopyOp::create(b, tensor, empty).getResult(0);
+}
+
+BitVector BufferCopies::getViewedArguments(func::FuncOp function, unsigned result) {
   // A call that comes back here may return any argument.
   auto [known, isNew] =
       viewedArguments.try_emplace({function, result}, function.getNumArguments(), true);
@@ -22,7 +28,7 @@ BitVector SharedResults::getViewedArguments(func::FuncOp function, unsigned resu
   return viewedArguments[{function, result}] = arguments;
 }
 
-DenseSet<Value> SharedResults::getViewed(Value tensor) {
+DenseSet<Value> BufferCopies::getViewed(Value tensor) {
   DenseSet<Value> viewed;
   SmallVector<Value> pending{tensor};
   while (!pending.empty()) {
@@ -47,8 +53,7 @@ DenseSet<Value> SharedResults::getViewed(Value tensor) {
   return viewed;
 }
 
-void SharedResults::separateOperands(Operation *terminator) {
-  ImplicitLocOpBuilder b(terminator->getLoc(), terminator);
+void BufferCopies::separateOperands(Operation *terminator) {
   DenseSet<Value> taken;
   DenseMap<Value, Value> lastCopies;
   for (OpOperand &operand : terminator->getOpOperands()) {
@@ -62,15 +67,28 @@ void SharedResults::separateOperands(Operation *terminator) {
     } else if (isa<RankedTensorType>(operand.get().getType())) {
       // A copy of the last copy, since CSE would merge two of one tensor.
       Value &copy = lastCopies.try_emplace(operand.get(), operand.get()).first->second;
-      Value empty = createEmpty(b, copy.getType(), getSizes(b, copy));
-      copy = linalg::CopyOp::create(b, copy, empty).getResult(0);
+      copy = createCopy(terminator, copy);
       operand.set(copy);
     }
   }
 }
 
-void SharedResults::separate(func::FuncOp function) {
+void BufferCopies::compactOperands(Operation *callOrReturn) {
+  auto hasDynamicWidth = [](Value value) {
+    auto slice = value.getDefiningOp<tensor::ExtractSliceOp>();
+    return slice && slice.getSourceType().getRank() > 1 &&
+           ShapedType::isDynamicShape(slice.getSourceType().getShape().drop_front());
+  };
+  for (OpOperand &operand : callOrReturn->getOpOperands())
+    if (isa<RankedTensorType>(operand.get().getType()) &&
+        llvm::any_of(getViewed(operand.get()), hasDynamicWidth))
+      operand.set(createCopy(callOrReturn, operand.get()));
+}
+
+void BufferCopies::insert(func::FuncOp function) {
   function.walk([&](Operation *op) {
+    if (isa<func::CallOp, func::ReturnOp>(op))
+      compactOperands(op);
     if (isa<func::ReturnOp>(op) || (isa<scf::YieldOp>(op) && isa<scf::ForOp>(op->getParentOp())))
       separateOperands(op);
   });

@@ -1,0 +1,33 @@
+// Copies the tensors whose buffers One-Shot Bufferize of MLIR 22 would mistake.
+
+#ifndef AD_TRANSFORMS_BUFFERCOPIES_H
+#define AD_TRANSFORMS_BUFFERCOPIES_H
+
+#include "AD/Support/Calls.h"
+
+namespace mlir::ad {
+
+class BufferCopies {
+public:
+  explicit BufferCopies(const CallGraph &calls) : calls(calls) {}
+
+  void insert(func::FuncOp function);
+
+private:
+  /// It takes the results of a loop or a call for distinct buffers. If the body gives two of them
+  /// one buffer, as the transpose of a sum does, a write to one shows in both.
+  void separateOperands(Operation *terminator);
+  /// It passes a slice of dynamic width between functions as if its rows were contiguous.
+  void compactOperands(Operation *callOrReturn);
+
+  /// The tensor, and each that it may be a view of.
+  DenseSet<Value> getViewed(Value tensor);
+  BitVector getViewedArguments(func::FuncOp function, unsigned result);
+
+  const CallGraph &calls;
+  DenseMap<std::pair<Operation *, unsigned>, BitVector> viewedArguments;
+};
+
+} // namespace mlir::ad
+
+#endif // AD_TRANSFORMS_BUFFERCOPIES_H
