@@ -195,7 +195,9 @@ class Subject:
         chosen = self.random.choice([0, 1, 2, 5], p=[0.1, 0.1, 0.1, 0.7])
         name, args = self.derived_calls()[chosen]
         if np.isfinite(flatten(values[chosen])).all():
-            assert_close(f"@{name}: back end", module[name](*args), values[chosen], EXACT_TOLERANCE)
+            with ad.config.override(optimize=self.random.random() < 0.85):
+                actual = module[name](*args)
+            assert_close(f"@{name}: back end", actual, values[chosen], EXACT_TOLERANCE)
 
 
 def run_each(printed: str, calls: Sequence[list[Call]], lowering: str) -> list[list[Arrays]]:

@@ -11,6 +11,8 @@ using namespace mlir::ad;
 constexpr int64_t kMaxRank = 64;
 /// More than any address space holds, and few enough that no size in bytes overflows.
 constexpr int kMaxElementsLog2 = 48;
+/// Several rules, and LLVM, emit an op for each element of a vector.
+constexpr int kMaxVectorElementsLog2 = 20;
 /// Each order multiplies the size of the code by 2 to 4.
 constexpr int kMaxOrder = 12;
 
@@ -25,9 +27,10 @@ static LogicalResult checkShapes(Operation *op, TypeRange types) {
     double elements = 1;
     for (int64_t size : shaped.getShape())
       elements *= size > 0 ? double(size) : 1;
-    if (elements > std::exp2(kMaxElementsLog2))
+    int limit = isa<VectorType>(type) ? kMaxVectorElementsLog2 : kMaxElementsLog2;
+    if (elements > std::exp2(limit))
       return emitError(op->getLoc()) << "the sizes of " << type << " multiply to more than 2^"
-                                     << kMaxElementsLog2 << ", which is the limit";
+                                     << limit << ", which is the limit";
   }
   return success();
 }
