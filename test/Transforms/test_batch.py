@@ -45,3 +45,33 @@ def test_sizes_that_are_batched_but_agree(size: int) -> None:
 def test_sizes_that_differ_fail_an_assertion() -> None:
     with pytest.raises(ToolError, match="lli exited with -6"):
         evaluate(REPEATED, [1, 2], [2, 3], 7)
+
+
+def test_forall_gives_a_result_that_the_batch_shares() -> None:
+    text = """
+        !t = tensor<2xf64>
+        func.func private @either(%x: f64, %which: index, %table: !t) -> !t {
+          %y = scf.index_switch %which -> !t
+          case 1 {
+            %unused = math.sin %x : f64
+            scf.yield %table : !t
+          }
+          default {
+            %doubled = scf.forall (%i) in (2) shared_outs(%all = %table) -> !t {
+              %one = tensor.extract_slice %all[%i] [1] [1] : !t to tensor<1xf64>
+              %two = arith.addf %one, %one : tensor<1xf64>
+              scf.forall.in_parallel {
+                tensor.parallel_insert_slice %two into %all[%i] [1] [1] : tensor<1xf64> into !t
+              }
+            }
+            scf.yield %doubled : !t
+          }
+          return %y : !t
+        }
+        func.func @f(%x: tensor<3xf64>, %which: index, %table: !t) -> tensor<3x2xf64> {
+          %y = ad.batch @either(%x, %which, %table) axes [0, -1, -1]
+              : (tensor<3xf64>, index, !t) -> tensor<3x2xf64>
+          return %y : tensor<3x2xf64>
+        }"""
+    (rows,) = evaluate(text, [1, 2, 3], 0, [4, 5])
+    assert rows.tolist() == [[8, 10]] * 3

@@ -52,14 +52,13 @@ public:
   bool hasFailed = false;
 
 private:
-  /// Also looks at what calls return, as far as this many are nested.
-  bool isZero(Value value, int calls = 8) const {
-    auto result = dyn_cast<OpResult>(value);
-    func::FuncOp callee =
-        result ? flows.getTransparentCallee(result.getOwner(), Flow::Linear) : nullptr;
-    if (!callee || !callee.getBody().hasOneBlock() || calls == 0)
-      return isKnownZero(value);
-    return isZero(callee.front().back().getOperand(result.getResultNumber()), calls - 1);
+  bool isZero(Value value) const {
+    return isKnownZero(value, [&](OpResult result) -> Value {
+      func::FuncOp callee = flows.getTransparentCallee(result.getOwner(), Flow::Linear);
+      if (!callee || !callee.getBody().hasOneBlock())
+        return nullptr;
+      return callee.front().back().getOperand(result.getResultNumber());
+    });
   }
 
   const FlowAnalysis &flows;

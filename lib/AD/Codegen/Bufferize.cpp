@@ -1,6 +1,7 @@
 #include "Steps.h"
 
 #include "AD/IR/ADOps.h"
+#include "AD/Support/Slices.h"
 #include "Fusion/Shapes.h"
 #include "IR/KernelOps.h"
 
@@ -68,6 +69,20 @@ void allocateForEachUse(tensor::EmptyOp empty) {
                                                  empty.getDynamicSizes()));
   }
   empty.erase();
+}
+
+/// Upstream takes the size of a result with a map such as `i + j` from the loops, and allocates
+/// by it. Behind a cast it asks the tensor.
+void hideComputedSizes(linalg::LinalgOp op) {
+  for (OpResult result : op->getResults()) {
+    if (cast<ShapedType>(result.getType()).hasStaticShape() ||
+        op.getIndexingMapMatchingResult(result).isProjectedPermutation())
+      continue;
+    OpBuilder builder(op);
+    builder.setInsertionPointAfter(op);
+    auto hidden = tensor::CastOp::create(builder, op.getLoc(), result.getType(), result);
+    result.replaceAllUsesExcept(hidden, hidden);
+  }
 }
 
 bool isDense(Value value) {
@@ -184,6 +199,8 @@ LogicalResult bufferize(ModuleOp module) {
     barrier.erase();
   });
   module.walk(allocateForEachUse);
+  module.walk(hideComputedSizes);
+  protectSlices(module);
   for (auto function : module.getOps<func::FuncOp>())
     for (auto [position, type] : llvm::enumerate(function.getArgumentTypes()))
       if (isa<TensorType>(type) && !function.isPrivate())

@@ -4,6 +4,6 @@ ad_tablegen(ADKernelOpsIncGen IR/KernelOps.td
   KernelDialect.cpp.inc "-gen-dialect-defs -dialect=ad_kernel")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-ad_library(ADCodegen ${sources} LINK ADIR DEPENDS ADKernelOpsIncGen)
+ad_library(ADCodegen ${sources} LINK ADSupport DEPENDS ADKernelOpsIncGen)
 target_include_directories(ADCodegen PRIVATE .)
 target_include_directories(ADCodegen SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

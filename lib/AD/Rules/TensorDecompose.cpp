@@ -62,6 +62,9 @@ static LogicalResult decomposePad(PadOp op, DecomposeBuilder &b) {
         });
     padded = nest.collect(element.getResult(0));
   }
+  // The verifier wants even an empty slice to start within the tensor.
+  if (llvm::any_of(inner, isZeroInteger))
+    return b.replace(op, castTo(b, padded, op.getType()));
   Value source = castTo(b, op.getSource(), getTensorType(inner, type.getElementType()));
   padded =
       InsertSliceOp::create(b, source, padded, low, inner, Sizes(low.size(), b.getIndexAttr(1)));

@@ -3,6 +3,7 @@
 #include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -22,7 +23,8 @@ Effects CallGraph::getOwnEffects(Operation *op) {
     return summarize(callee).effects;
   if (isa<cf::AssertOp>(op))
     return Effects::Assertions;
-  if (isa<SizedOp, BarrierOp>(op) || op->hasTrait<OpTrait::IsTerminator>())
+  if (isa<SizedOp, BarrierOp, tensor::ParallelInsertSliceOp>(op) ||
+      op->hasTrait<OpTrait::IsTerminator>())
     return Effects::None;
   if (auto interface = dyn_cast<MemoryEffectOpInterface>(op))
     return interface.hasNoEffect() ? Effects::None : Effects::Any;

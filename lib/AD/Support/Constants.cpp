@@ -59,24 +59,26 @@ static bool isZeroAttribute(Attribute attribute) {
 }
 
 /// `budget` bounds the number of values that the search visits.
-static bool isZeroWithin(Value value, int &budget) {
+static bool isZeroWithin(Value value, function_ref<Value(OpResult)> getReturned, int &budget) {
   if (--budget < 0)
     return false;
   if (Attribute constant; matchPattern(value, m_Constant(&constant)))
     return isZeroAttribute(constant);
+  auto isZero = [&](Value operand) { return isZeroWithin(operand, getReturned, budget); };
   if (Value repeated = getRepeatedValue(value))
-    return isZeroWithin(repeated, budget);
+    return isZero(repeated);
   Operation *op = value.getDefiningOp();
-  auto isZero = [&](Value operand) { return isZeroWithin(operand, budget); };
   if (!op)
     return false;
+  if (Value returned = getReturned ? getReturned(cast<OpResult>(value)) : nullptr)
+    return isZero(returned);
   if (isa<tensor::EmptyOp, ZeroOp>(op))
     return true;
   if (isa<arith::MulFOp, complex::MulOp>(op) ||
       (isa<ScaleOp>(op) && !cast<ScaleOp>(op).getDivide()))
     return llvm::any_of(op->getOperands(), isZero);
-  if (isa<arith::DivFOp, ScaleOp, arith::NegFOp, arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp>(
-          op))
+  if (isa<arith::DivFOp, ScaleOp, SizedOp, arith::NegFOp, arith::ExtFOp, arith::TruncFOp,
+          arith::SIToFPOp>(op))
     return isZero(op->getOperand(0));
   if (isa<arith::AddFOp, arith::SubFOp, arith::SelectOp, complex::CreateOp, tensor::FromElementsOp,
           tensor::ConcatOp, tensor::InsertOp, tensor::InsertSliceOp>(op))
@@ -86,7 +88,7 @@ static bool isZeroWithin(Value value, int &budget) {
   return false;
 }
 
-bool ad::isKnownZero(Value value) {
+bool ad::isKnownZero(Value value, function_ref<Value(OpResult)> getReturned) {
   int budget = 256;
-  return isZeroWithin(value, budget);
+  return isZeroWithin(value, getReturned, budget);
 }

@@ -59,26 +59,45 @@ static SizedOp findStatedSizes(Value value) {
   return nullptr;
 }
 
+static FailureOr<OpFoldResult> getLinearSize(ImplicitLocOpBuilder &builder, Value source,
+                                             int64_t dim, const Linearity &linearity,
+                                             function_ref<Value(Value)> lookup) {
+  SizeSource found{nullptr, source, dim};
+  while (found.tensor && linearity.isLinear(found.tensor)) {
+    SizedOp stated = findStatedSizes(found.tensor);
+    SizeSource next = traceSize(stated ? stated.getResult() : found.tensor, found.dim);
+    if (next.tensor != found.tensor) {
+      found = next;
+      continue;
+    }
+    auto collapse = found.tensor.getDefiningOp<tensor::CollapseShapeOp>();
+    if (!collapse)
+      return emitError(source.getLoc()) << "cannot tell size " << dim << " of this linear value "
+                                        << "without computing it; state it with 'ad.sized'";
+    FailureOr<Sizes> factors = getLinearSizes(builder, collapse.getSrc(), linearity, lookup);
+    if (failed(factors))
+      return failure();
+    Index product(builder, 1);
+    for (ReassociationIndices group = collapse.getReassociationIndices()[found.dim];
+         int64_t factor : group)
+      product = product * (*factors)[factor];
+    return OpFoldResult(product.getValue());
+  }
+  if (found.tensor)
+    return getSize(builder, lookup(found.tensor), found.dim);
+  auto value = dyn_cast<Value>(found.size);
+  return value ? OpFoldResult(lookup(value)) : found.size;
+}
+
 FailureOr<Sizes> ad::getLinearSizes(ImplicitLocOpBuilder &builder, Value source,
                                     const Linearity &linearity, function_ref<Value(Value)> lookup) {
   Sizes sizes;
   auto type = dyn_cast<RankedTensorType>(source.getType());
   for (int64_t dim = 0; type && dim < type.getRank(); ++dim) {
-    SizeSource found{nullptr, source, dim};
-    while (found.tensor && linearity.isLinear(found.tensor)) {
-      SizedOp stated = findStatedSizes(found.tensor);
-      SizeSource next = traceSize(stated ? stated.getResult() : found.tensor, found.dim);
-      if (next.tensor == found.tensor)
-        return emitError(source.getLoc()) << "cannot tell size " << dim << " of this linear value "
-                                          << "without computing it; state it with 'ad.sized'";
-      found = next;
-    }
-    if (found.tensor)
-      sizes.push_back(getSize(builder, lookup(found.tensor), found.dim));
-    else if (auto value = dyn_cast<Value>(found.size))
-      sizes.push_back(lookup(value));
-    else
-      sizes.push_back(found.size);
+    FailureOr<OpFoldResult> size = getLinearSize(builder, source, dim, linearity, lookup);
+    if (failed(size))
+      return failure();
+    sizes.push_back(*size);
   }
   return sizes;
 }

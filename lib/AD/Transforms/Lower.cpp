@@ -2,6 +2,7 @@
 
 #include "AD/Support/Loops.h"
 #include "AD/Support/Scalars.h"
+#include "AD/Support/Slices.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/BufferCopies.h"
 #include "AD/Transforms/Derivation.h"

@@ -4,7 +4,6 @@
 #include "AD/Support/Values.h"
 #include "AD/Transforms/Derivation.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
@@ -83,47 +82,4 @@ static void putTensorsFirst(scf::WhileOp loop) {
 void ad::protectLoops(Operation *root) {
   root->walk(putTensorsFirst);
   root->walk(protectChangingSizes);
-}
-
-/// When an operand of a slice folds, `--canonicalize` takes the first dimensions of size 1 for the
-/// dropped ones, and bufferization crashes on such a choice in a strided slice. So where a kept
-/// dimension may be of size 1, the slice keeps its rank and a reshape follows.
-template <typename Slice>
-static void keepRank(Slice op, RankedTensorType part) {
-  llvm::SmallBitVector dropped = op.getDroppedDims();
-  ArrayRef<int64_t> shape = op.getStaticSizes();
-  auto keepsUnitBefore = [&](int end) {
-    return llvm::any_of(llvm::seq(end), [&](int dim) {
-      return !dropped[dim] && (shape[dim] == 1 || ShapedType::isDynamic(shape[dim]));
-    });
-  };
-  bool mayFold = !op.getOffsets().empty() || !op.getSizes().empty();
-  if (dropped.none() || !(op.hasUnitStride() ? mayFold && keepsUnitBefore(dropped.find_last())
-                                             : keepsUnitBefore(shape.size())))
-    return;
-  SmallVector<ReassociationIndices> groups(1);
-  for (int dim = 0, kept = 0; dim < static_cast<int>(shape.size()); ++dim) {
-    if (!dropped[dim] && kept++ > 0)
-      groups.emplace_back();
-    groups.back().push_back(dim);
-  }
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto whole = RankedTensorType::get(shape, part.getElementType());
-  if constexpr (std::is_same_v<Slice, tensor::InsertSliceOp>) {
-    op.getSourceMutable().set(
-        createExpansion(b, op.getSource(), whole, groups, op.getMixedSizes()));
-  } else {
-    Value slice = Slice::create(b, whole, op.getSource(), op.getMixedOffsets(), op.getMixedSizes(),
-                                op.getMixedStrides());
-    replaceOp(op, castTo(b, tensor::CollapseShapeOp::create(b, slice, groups), part));
-  }
-}
-
-void ad::protectSlices(Operation *root) {
-  root->walk([](Operation *op) {
-    if (auto extract = dyn_cast<tensor::ExtractSliceOp>(op))
-      keepRank(extract, extract.getType());
-    else if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
-      keepRank(insert, insert.getSourceType());
-  });
 }

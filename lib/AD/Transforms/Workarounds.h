@@ -10,9 +10,6 @@ namespace mlir::ad {
 /// Rewrites the loops that it would miscompile, or make quadratic.
 void protectLoops(Operation *root);
 
-/// Rewrites the rank-reducing slices that it would miscompile.
-void protectSlices(Operation *root);
-
 } // namespace mlir::ad
 
 #endif // AD_TRANSFORMS_WORKAROUNDS_H

@@ -132,3 +132,45 @@ func.func @passes_a_slice_of_dynamic_width(%x: tensor<?x?xf64>, %n: index)
   %all = call @flatten(%x) : (tensor<?x?xf64>) -> tensor<?xf64>
   return %some, %all : tensor<?xf64>, tensor<?xf64>
 }
+
+func.func @pads_an_empty_tensor(%x: tensor<2x0xf64>, %padding: f64) -> tensor<3x1xf64> {
+  %y = tensor.pad %x low[1, 1] high[0, 0] {
+  ^bb0(%i: index, %j: index):
+    tensor.yield %padding : f64
+  } : tensor<2x0xf64> to tensor<3x1xf64>
+  return %y : tensor<3x1xf64>
+}
+
+func.func private @column_maxima(%x: tensor<0x3xf64>, %n: index) -> tensor<?xf64> {
+  %half = arith.constant 0.5 : f64
+  %start = tensor.splat %half[%n] : tensor<?xf64>
+  %y = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>],
+                       iterator_types = ["reduction", "parallel"]}
+      ins(%x : tensor<0x3xf64>) outs(%start : tensor<?xf64>) {
+  ^bb0(%element: f64, %largest: f64):
+    %larger = arith.maximumf %element, %largest : f64
+    linalg.yield %larger : f64
+  } -> tensor<?xf64>
+  return %y : tensor<?xf64>
+}
+
+// AT: x(0, 3), 3
+func.func @callee_gives_a_zero_tangent(%x: tensor<0x3xf64>, %n: index) -> tensor<?xf64> {
+  %y = ad.checkpoint @column_maxima(%x, %n) : (tensor<0x3xf64>, index) -> tensor<?xf64>
+  return %y : tensor<?xf64>
+}
+
+// AT: x(2), x(3), x(6)
+func.func @tiles_of_dynamic_size(%a: tensor<2xf64>, %b: tensor<?xf64>, %sums: tensor<?xf64>)
+    -> tensor<?xf64> {
+  %y = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (j)>,
+                                        affine_map<(i, j) -> (i + j * 2)>],
+                       iterator_types = ["parallel", "parallel"]}
+      ins(%a, %b : tensor<2xf64>, tensor<?xf64>) outs(%sums : tensor<?xf64>) {
+  ^bb0(%left: f64, %right: f64, %sum: f64):
+    %product = arith.mulf %left, %right : f64
+    %next = arith.addf %sum, %product : f64
+    linalg.yield %next : f64
+  } -> tensor<?xf64>
+  return %y : tensor<?xf64>
+}

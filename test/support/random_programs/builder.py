@@ -39,7 +39,7 @@ class Builder:
     """`statement` emits one statement, and returns the values that it adds to the scope.
 
     Each statement draws from a stream of its own, so that leaving out those in `skipped` changes
-    the others little. If `is_plain`, its slices keep their rank, and a reshape follows.
+    the others little. If `is_plain`, it keeps clear of the faults of stock MLIR.
     """
 
     def __init__(

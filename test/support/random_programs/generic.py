@@ -6,7 +6,7 @@ from .builder import Builder, Value, names, types
 from .elementwise import expression
 
 
-def access(b: Builder, loops: Sequence[int], is_plain: bool) -> tuple[list[str], list[int]]:
+def access(b: Builder, loops: Sequence[int], is_simple: bool) -> tuple[list[str], list[int]]:
     """The results of an indexing map, and the shape of a tensor that it stays within."""
     results, shape = [], []
     for d in b.random.sample(range(len(loops)), b.random.randint(0, min(3, len(loops)))):
@@ -35,7 +35,9 @@ def access(b: Builder, loops: Sequence[int], is_plain: bool) -> tuple[list[str],
             if loops[other] > 1:
                 choices += [(f"d{d} * {loops[other]} + d{other}", loops[d] * loops[other] - 1)]
         result, reach = (
-            (f"d{d}", None) if is_plain or 0 in loops or b.chance(0.5) else b.random.choice(choices)
+            (f"d{d}", None)
+            if is_simple or 0 in loops or b.chance(0.5)
+            else b.random.choice(choices)
         )
         results.append(result)
         shape.append(loops[int(result[1:])] if reach is None else reach + b.random.randint(1, 2))
@@ -56,7 +58,13 @@ def combine(b: Builder, running: Value, term: Value, others: list[Value], is_new
         "min": "arith.minimumf",
         "sub": "arith.subf",
     }
-    return term if kind == "last" else b.apply(ops[kind], *b.random.sample([running, term], 2))
+    if kind != "last":
+        return b.apply(ops[kind], *b.random.sample([running, term], 2))
+    if not b.is_plain:
+        return term
+    # Even the elements of a new one are lost when it is copied, so it is read in vain.
+    never = b.emit(f"arith.cmpf uno, {running.name}, {running.name} : f64")
+    return b.emit(f"arith.select {never.name}, {running.name}, {term.name} : f64")
 
 
 def structured(b: Builder) -> list[Value]:
@@ -102,7 +110,13 @@ def structured(b: Builder) -> list[Value]:
         for own, is_new in zip(running, are_new, strict=True)
     ]
     b.lines.append(f"linalg.yield {names(yielded)} : {types(yielded)} }} -> ({types(outs)})")
-    return results
+    if not b.is_plain:
+        return results
+    # Stock bufferization takes the size of a result with a map such as `i + j` from the loops.
+    return [
+        b.emit(f"bufferization.alloc_tensor() copy({v.name}) : {v.type}", v.type, v.shape)
+        for v in results
+    ]
 
 
 def term(b: Builder, elements: list[Value], indices: list[str]) -> Value:
