@@ -91,3 +91,23 @@ func.func @transposed(%dy: f64) -> f64 {
   %dx = ad.transpose @f(%dy) wrt [0] : (f64) -> f64
   return %dx : f64
 }
+
+// -----
+
+#all = affine_map<(i) -> (i)>
+#one = affine_map<(i) -> ()>
+func.func private @f(%x: tensor<3xf64>, %start: tensor<f64>) -> tensor<f64> {
+  %y:2 = linalg.generic {indexing_maps = [#all, #one, #one], iterator_types = ["reduction"]}
+      ins(%x : tensor<3xf64>) outs(%start, %start : tensor<f64>, tensor<f64>) {
+  ^bb0(%element: f64, %largest: f64, %unused: f64):
+    // expected-error @below {{'arith.maximumf' breaks linearity}}
+    %larger = arith.maximumf %element, %largest : f64
+    %product = arith.mulf %element, %unused : f64
+    linalg.yield %larger, %product : f64, f64
+  } -> (tensor<f64>, tensor<f64>)
+  return %y#0 : tensor<f64>
+}
+func.func @transposed(%start: tensor<f64>, %dy: tensor<f64>) -> tensor<3xf64> {
+  %dx = ad.transpose @f(%start, %dy) wrt [0] : (tensor<f64>, tensor<f64>) -> tensor<3xf64>
+  return %dx : tensor<3xf64>
+}

@@ -1,7 +1,7 @@
 #include "Steps.h"
 
 #include "AD/IR/ADOps.h"
-#include "AD/Support/Slices.h"
+#include "AD/Support/Aliases.h"
 #include "Fusion/Shapes.h"
 #include "IR/KernelOps.h"
 

@@ -134,6 +134,11 @@ static SmallVector<Value> loopOverElements(ImplicitLocOpBuilder &b, linalg::Lina
 /// Loops would share a tie by halves, step after step. So an extremum that only stands beside a
 /// general combiner is taken from a copy of the op, in which nothing else is active.
 static LogicalResult separateExtrema(linalg::LinalgOp op, DecomposeBuilder &b) {
+  if (llvm::none_of(op->getResults(), [&](OpResult result) {
+        return !result.use_empty() &&
+               Output(op, result.getResultNumber()).combiner == Combiner::General;
+      }))
+    return failure();
   Operation *copy = nullptr;
   for (OpResult result : op->getResults()) {
     Output output(op, result.getResultNumber());

@@ -1,4 +1,4 @@
 ad_library(ADSupport
-  Accumulate.cpp Calls.cpp Constants.cpp DeadCode.cpp Loops.cpp Nest.cpp Packing.cpp Residuals.cpp
-  Rows.cpp Scalars.cpp Sizes.cpp Slices.cpp Stacks.cpp Values.cpp
+  Accumulate.cpp Aliases.cpp Calls.cpp Constants.cpp DeadCode.cpp Loops.cpp Nest.cpp Packing.cpp
+  Residuals.cpp Rows.cpp Scalars.cpp Sizes.cpp Stacks.cpp Values.cpp
   LINK ADIR)

@@ -57,10 +57,11 @@ void BufferCopies::separateOperands(Operation *terminator) {
   DenseSet<Value> taken;
   DenseMap<Value, Value> lastCopies;
   for (OpOperand &operand : terminator->getOpOperands()) {
-    // Bufferization does follow a buffer that comes from outside.
+    // Bufferization does follow a buffer that comes from outside a loop.
     SmallVector<Value> own = llvm::filter_to_vector(getViewed(operand.get()), [&](Value value) {
-      return isa<OpResult>(value) &&
-             terminator->getParentOp()->isProperAncestor(value.getDefiningOp());
+      return isa<func::ReturnOp>(terminator) ||
+             (isa<OpResult>(value) &&
+              terminator->getParentOp()->isProperAncestor(value.getDefiningOp()));
     });
     if (llvm::none_of(own, [&](Value value) { return taken.contains(value); })) {
       taken.insert_range(own);

@@ -1,8 +1,8 @@
 // Lowers the dialect to upstream ones, once no request is left.
 
+#include "AD/Support/Aliases.h"
 #include "AD/Support/Loops.h"
 #include "AD/Support/Scalars.h"
-#include "AD/Support/Slices.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/BufferCopies.h"
 #include "AD/Transforms/Derivation.h"
@@ -187,6 +187,7 @@ void ad::lowerDialect(Program &program) {
     protectLoops(function);
     if (options.lowerLinearOps) {
       protectSlices(function);
+      protectSwitches(function);
       copies.insert(function);
     }
   }

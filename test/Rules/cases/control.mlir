@@ -208,3 +208,26 @@ func.func @carries_share_a_cotangent(%x: tensor<?xf64>, %y: tensor<?xf64>, %n: i
   }
   return %r#0, %r#1, %first : tensor<?xf64>, tensor<?xf64>, f64
 }
+
+func.func private @twice_by_a_switch(%x: tensor<3xf64>, %which: index)
+    -> (tensor<3xf64>, tensor<3xf64>) {
+  %y:2 = scf.index_switch %which -> tensor<3xf64>, tensor<3xf64>
+  case 1 {
+    scf.yield %x, %x : tensor<3xf64>, tensor<3xf64>
+  }
+  default {
+    scf.yield %x, %x : tensor<3xf64>, tensor<3xf64>
+  }
+  return %y#0, %y#1 : tensor<3xf64>, tensor<3xf64>
+}
+
+// AT: x(3), x(), 1
+func.func @callee_returns_its_argument_twice(%x: tensor<3xf64>, %s: f64, %which: index)
+    -> (tensor<3xf64>, tensor<3xf64>) {
+  %c0 = arith.constant 0 : index
+  %y:2 = ad.checkpoint @twice_by_a_switch(%x, %which)
+      : (tensor<3xf64>, index) -> (tensor<3xf64>, tensor<3xf64>)
+  %written = tensor.insert %s into %y#1[%c0] : tensor<3xf64>
+  %cosine = math.cos %y#0 : tensor<3xf64>
+  return %written, %cosine : tensor<3xf64>, tensor<3xf64>
+}

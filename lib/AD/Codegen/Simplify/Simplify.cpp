@@ -3,12 +3,12 @@
 #include "AD/IR/ADOps.h"
 #include "AD/IR/Canonicalizer.h"
 #include "AD/IR/CommonOps.h"
+#include "AD/Support/Aliases.h"
 #include "IR/KernelOps.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -81,30 +81,8 @@ void vacateGeneratedNames(ModuleOp module) {
   }
 }
 
-/// Bufferization does not see that the results of a switch alias what its cases yield.
-void switchByBranches(RewriterBase &rewriter, scf::IndexSwitchOp op) {
-  Location loc = op.getLoc();
-  Region *otherwise = &op.getDefaultRegion();
-  Region chain;
-  for (auto [number, region] : llvm::reverse(llvm::zip(op.getCases(), op.getCaseRegions()))) {
-    Region outer;
-    rewriter.createBlock(&outer);
-    Value isTaken = arith::CmpIOp::create(rewriter, loc, arith::CmpIPredicate::eq, op.getArg(),
-                                          arith::ConstantIndexOp::create(rewriter, loc, number));
-    auto branch = scf::IfOp::create(rewriter, loc, op.getResultTypes(), isTaken, false, false);
-    branch.getThenRegion().takeBody(region);
-    branch.getElseRegion().takeBody(*otherwise);
-    scf::YieldOp::create(rewriter, loc, branch.getResults());
-    chain.takeBody(outer);
-    otherwise = &chain;
-  }
-  Operation *yield = otherwise->front().getTerminator();
-  rewriter.inlineBlockBefore(&otherwise->front(), op);
-  rewriter.replaceOp(op, yield->getOperands());
-  rewriter.eraseOp(yield);
-}
-
 LogicalResult decompose(ModuleOp module) {
+  protectSwitches(module);
   IRRewriter rewriter(module.getContext());
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     rewriter.setInsertionPoint(op);
@@ -113,9 +91,6 @@ LogicalResult decompose(ModuleOp module) {
       FailureOr<SmallVector<Value>> parts = softmax.decomposeOperation(rewriter);
       if (done = parts; succeeded(done))
         rewriter.replaceOp(op, *parts);
-    } else if (auto choice = dyn_cast<scf::IndexSwitchOp>(op)) {
-      if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
-        switchByBranches(rewriter, choice);
     } else if (isa<linalg::PackOp, linalg::UnPackOp, tensor::GatherOp, tensor::ScatterOp>(op)) {
       return op->emitOpError(
           "must be decomposed; run --ad-differentiate first, or use --ad-pipeline");

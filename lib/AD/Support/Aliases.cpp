@@ -1,5 +1,6 @@
-#include "AD/Support/Slices.h"
+#include "AD/Support/Aliases.h"
 
+#include "AD/Support/Calls.h"
 #include "AD/Support/Values.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -52,5 +53,33 @@ void ad::protectSlices(Operation *root) {
       keepRank(insert, insert.getSourceType());
     else if (auto parallel = dyn_cast<tensor::ParallelInsertSliceOp>(op))
       keepRank(parallel, parallel.getSourceType());
+  });
+}
+
+SmallVector<Value> ad::createBranchChain(ImplicitLocOpBuilder &b, scf::IndexSwitchOp op) {
+  SmallVector<scf::IfOp> chain;
+  for (auto [value, region] : llvm::zip_equal(op.getCases(), op.getCaseRegions())) {
+    Value isCase =
+        arith::CmpIOp::create(b, arith::CmpIPredicate::eq, op.getArg(), Index(b, value).getValue());
+    chain.push_back(scf::IfOp::create(b, op.getResultTypes(), isCase));
+    chain.back().getThenRegion().takeBody(region);
+    b.createBlock(&chain.back().getElseRegion());
+  }
+  SmallVector<Value> results = inlineBlock(b, op.getDefaultBlock(), {});
+  for (scf::IfOp branch : llvm::reverse(chain)) {
+    scf::YieldOp::create(b, results);
+    b.setInsertionPointAfter(branch);
+    results = branch.getResults();
+  }
+  return results;
+}
+
+void ad::protectSwitches(Operation *root) {
+  root->walk([](scf::IndexSwitchOp op) {
+    if (llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
+      return;
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    op->replaceAllUsesWith(createBranchChain(b, op));
+    op.erase();
   });
 }
