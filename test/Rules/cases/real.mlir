@@ -196,3 +196,8 @@ func.func @select_whole_tensors(%a: tensor<?xf64>, %b: tensor<?xf64>, %first: i1
   %y = math.sin %chosen : tensor<?xf64>
   return %y : tensor<?xf64>
 }
+
+func.func @fma_of_three_inputs(%a: f64, %b: f64, %c: f64) -> f64 {
+  %y = math.fma %a, %b, %c : f64
+  return %y : f64
+}
