@@ -173,3 +173,11 @@ def test_complex_gradient_follows_jax() -> None:
           return %y : f64
         }"""
     np.testing.assert_allclose(evaluate(text, 3 + 4j, modes="grad"), [0.6 - 0.8j], rtol=1e-15)
+
+
+def test_changes_of_precision_pass_the_slope_through() -> None:
+    text = scalar("""
+        %narrow = arith.truncf %a : f64 to f32
+        %square = arith.mulf %narrow, %narrow : f32
+        %y = arith.extf %square : f32 to f64""")
+    assert slopes_in_both_modes(text, 1.25) == [2.5]

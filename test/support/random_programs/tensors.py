@@ -41,7 +41,8 @@ class Slice:
     def insert(self) -> Value:
         part = self.b.cast(self.b.with_shape(self.shape), self.type)
         if self.full_type != self.type:
-            op = f"tensor.expand_shape {part.name} {self.groups} output_shape [{', '.join(self.sizes)}]"
+            sizes = ", ".join(self.sizes)
+            op = f"tensor.expand_shape {part.name} {self.groups} output_shape [{sizes}]"
             part = self.b.emit(f"{op} : {part.type} into {self.full_type}")
         op = f"tensor.insert_slice {part.name} into {self.whole.name}{self.where}"
         return self.b.emit_tensor(
