@@ -40,8 +40,7 @@ static void keepRank(Slice op, RankedTensorType part) {
   } else {
     Value slice = Slice::create(b, whole, op.getSource(), op.getMixedOffsets(), op.getMixedSizes(),
                                 op.getMixedStrides());
-    op.replaceAllUsesWith(castTo(b, tensor::CollapseShapeOp::create(b, slice, groups), part));
-    op.erase();
+    replaceOp(op, castTo(b, tensor::CollapseShapeOp::create(b, slice, groups), part));
   }
 }
 
@@ -79,7 +78,6 @@ void ad::protectSwitches(Operation *root) {
     if (llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
       return;
     ImplicitLocOpBuilder b(op.getLoc(), op);
-    op->replaceAllUsesWith(createBranchChain(b, op));
-    op.erase();
+    replaceOp(op, createBranchChain(b, op));
   });
 }

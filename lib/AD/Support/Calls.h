@@ -44,6 +44,11 @@ private:
   SmallVector<Operation *> open;
 };
 
+inline void replaceOp(Operation *op, ValueRange values) {
+  op->replaceAllUsesWith(values);
+  op->erase();
+}
+
 /// Replaces a call by a copy of a body that has one block, and returns the ops of the copy.
 SmallVector<Operation *> inlineCall(Operation *call, func::FuncOp callee);
 

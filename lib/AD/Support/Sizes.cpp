@@ -193,6 +193,11 @@ RankedTensorType ad::getTensorType(ArrayRef<OpFoldResult> sizes, Type element) {
   return RankedTensorType::get(decomposeMixedValues(sizes).first, element);
 }
 
+bool ad::isEmptyTensor(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && llvm::is_contained(tensor.getShape(), 0);
+}
+
 bool ad::hasDynamicSize(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   return tensor && !tensor.hasStaticShape();

@@ -68,6 +68,9 @@ RankedTensorType getTensorType(ArrayRef<OpFoldResult> sizes, Type element);
 
 bool hasDynamicSize(Type type);
 
+/// Whether a tensor has a static size of 0.
+bool isEmptyTensor(Type type);
+
 /// Rewrites each `tensor.dim` by `getSize`, and hoists index arithmetic out of loops.
 void resolveSizes(Operation *root);
 

@@ -99,10 +99,10 @@ static void callCustomRulesOnLinearValues(func::FuncOp function, const Reached &
         getReached(op->getOperands(), linear).empty())
       return;
     OpBuilder builder(op);
-    op->replaceAllUsesWith(func::CallOp::create(builder, op->getLoc(),
-                                                op->getAttrOfType<FlatSymbolRefAttr>("callee"),
-                                                op->getResultTypes(), op->getOperands()));
-    op->erase();
+    replaceOp(op, func::CallOp::create(builder, op->getLoc(),
+                                       op->getAttrOfType<FlatSymbolRefAttr>("callee"),
+                                       op->getResultTypes(), op->getOperands())
+                      .getResults());
   });
 }
 

@@ -119,11 +119,6 @@ SmallVector<Element> join(Ranges &&...ranges) {
   return joined;
 }
 
-inline void replaceOp(Operation *op, ValueRange values) {
-  op->replaceAllUsesWith(values);
-  op->erase();
-}
-
 /// Ends a function with a return of these values, and sets its type to match its entry block.
 void finishFunction(func::FuncOp function, ValueRange results);
 

@@ -30,8 +30,7 @@ public:
     if (tangent && tangent.getType() == value.getType() && hasDynamicSize(value.getType()))
       tangent = SizedOp::create(*this, tangent, getDynamicSizesOf(value));
     // No slice of an empty tensor is valid, so no rule should get to make one.
-    auto tensor = dyn_cast<RankedTensorType>(value.getType());
-    tangents[value] = tensor && llvm::is_contained(tensor.getShape(), 0) ? nullptr : tangent;
+    tangents[value] = isEmptyTensor(value.getType()) ? nullptr : tangent;
   }
 
   LogicalResult emitBlock(Block &block) override {

@@ -26,8 +26,7 @@ public:
   }
 
   void addCotangent(Value value, Value cotangent) override {
-    if (auto tensor = dyn_cast<RankedTensorType>(value.getType());
-        tensor && llvm::is_contained(tensor.getShape(), 0))
+    if (isEmptyTensor(value.getType()))
       return;
     if (cotangent && isLinear(value) && hasRightType(value, cotangent))
       cotangents[value] = createSum(*this, getCotangent(value), cotangent);

@@ -12,6 +12,12 @@ def body(b: Builder, models: Sequence[Value]) -> list[Value]:
     return [b.apply("math.sin", v) if b.chance(0.5) else v for v in values]
 
 
+def case(b: Builder, opening: str, results: Sequence[Value]) -> None:
+    b.lines.append(opening + " {")
+    with b.nested():
+        b.lines.append(f"scf.yield {names(body(b, results))} : {types(results)} }}")
+
+
 def some_values(b: Builder) -> list[Value]:
     return [b.recent(b.scope) for _ in range(b.random.randint(1, 3))]
 
@@ -66,10 +72,8 @@ def branch(b: Builder) -> list[Value]:
         test = b.emit(f"arith.cmpi eq, {b.position(2)}, {b.index(0)} : index")
     else:
         test = b.emit(f"arith.cmpf ogt, {b.scalar().name}, {b.threshold()} : f64")
-    for opening in (f"{names(results)} = scf.if {test.name} -> ({types(results)})", "else"):
-        b.lines.append(opening + " {")
-        with b.nested():
-            b.lines.append(f"scf.yield {names(body(b, results))} : {types(results)} }}")
+    case(b, f"{names(results)} = scf.if {test.name} -> ({types(results)})", results)
+    case(b, "else", results)
     return results
 
 
@@ -101,9 +105,7 @@ def switch(b: Builder) -> list[Value]:
     listed = f"({types(results)})" if regions == [""] else types(results)
     b.lines.append(f"{names(results)} = {op} -> {listed}")
     for region in regions:
-        b.lines.append(region + " {")
-        with b.nested():
-            b.lines.append(f"scf.yield {names(body(b, results))} : {types(results)} }}")
+        case(b, region, results)
     return results
 
 

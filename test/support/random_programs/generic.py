@@ -114,7 +114,7 @@ def structured(b: Builder) -> list[Value]:
         return results
     # Stock bufferization takes the size of a result with a map such as `i + j` from the loops.
     return [
-        b.emit(f"bufferization.alloc_tensor() copy({v.name}) : {v.type}", v.type, v.shape)
+        b.emit_tensor(f"bufferization.alloc_tensor() copy({v.name}) :", v.type, v.shape)
         for v in results
     ]
 

@@ -2,7 +2,7 @@
 
 import re
 
-from .builder import Builder, Value, names, types
+from .builder import Builder, Value, names, tensor_type, types
 from .elementwise import expression, large, positive, small
 
 # The dimensions of two inputs and the output. D, H and W are the spans that the windows z, y and x
@@ -112,7 +112,7 @@ def along_dimensions(b: Builder) -> list[Value]:
 
     def like_x(dims: list[int]) -> Value:
         """These ops want the same sizes to be static in each operand."""
-        type_ = f"tensor<{''.join(f'{x.dims[d]}x' for d in dims)}f64>"
+        type_ = tensor_type([x.dims[d] for d in dims])
         return b.cast(b.with_shape([x.shape[d] for d in dims]), type_)
 
     if op == "softmax" and rank:
