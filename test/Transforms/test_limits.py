@@ -52,8 +52,8 @@ def test_rank():
 
 
 def test_elements():
-    assert "llvm.func" in ad_opt(SINE.replace("f64", f"tensor<{2**48}xf64>"), "--ad-pipeline")
-    with pytest.raises(ToolError, match=r"multiply to more than 2\^48"):
+    assert "llvm.func" in ad_opt(SINE.replace("f64", f"tensor<{2**56}xf64>"), "--ad-pipeline")
+    with pytest.raises(ToolError, match=r"multiply to more than 2\^56"):
         ad_opt(SINE.replace("f64", f"tensor<{2**32}x{2**32}xf64>"), "--ad-pipeline")
     assert "math.sin" in ad_opt(SINE.replace("f64", f"vector<{2**20}xf64>"), "--ad-differentiate")
     with pytest.raises(ToolError, match=r"multiply to more than 2\^20"):

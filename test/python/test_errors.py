@@ -153,7 +153,7 @@ def test_nonlinear_function_has_no_transpose():
 
 def test_result_too_large_for_memory():
     with pytest.raises(MemoryError):
-        ad.jit(lambda x: jnp.full((2**24, 2**24), x))(1.0)
+        ad.jit(lambda x: jnp.full((2**25, 2**25), x))(1.0)
 
 
 def test_odd_file_and_function_names():

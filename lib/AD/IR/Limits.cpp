@@ -10,7 +10,7 @@ using namespace mlir::ad;
 /// As in NumPy.
 constexpr int64_t kMaxRank = 64;
 /// More than any address space holds, and few enough that no size in bytes overflows.
-constexpr int kMaxElementsLog2 = 48;
+constexpr int kMaxElementsLog2 = 56;
 /// Several rules, and LLVM, emit an op for each element of a vector.
 constexpr int kMaxVectorElementsLog2 = 20;
 /// Each order multiplies the size of the code by 2 to 4.
