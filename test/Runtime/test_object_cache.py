@@ -82,6 +82,14 @@ def test_folder_that_cannot_be_made(folder):
     assert times(3) == 3
 
 
+def test_read_only_folder(folder):
+    folder.mkdir(0o500)
+    # Root may write anywhere until it gives up that right.
+    limited = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    assert float(subprocess.check_output([*limited, sys.executable, "-c", PROGRAM])) == 12
+    assert not entries(folder)
+
+
 def test_full_disk(folder):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50)); "
     assert float(subprocess.check_output([sys.executable, "-B", "-c", limit + PROGRAM])) == 12
