@@ -53,6 +53,14 @@ def test_scan_with_a_closure(run, checkpoint):
     assert_close(run(ad.value_and_grad(total))(w), (reference(w), differences(reference, w)), 1e-7)
 
 
+def test_scan_of_empty_rows(run):
+    def total(x):
+        last, ys = lax.scan(lambda c, row: (c * x + row.sum(), c * row), x, np.ones((2, 0)))
+        return last + ys.sum()
+
+    assert run(ad.value_and_grad(total))(2.0) == (8, 12)
+
+
 def test_python_scalar_in_a_carry_takes_the_bodys_dtype(run):
     total, _ = run(lambda xs: lax.scan(lambda c, x: (c + x, None), 0, xs))(
         np.full(3, 0.5, np.float32)
@@ -107,6 +115,23 @@ def test_vmap_nests_and_closes_over_batches(run):
 def test_vmap_of_nothing(run):
     assert run(ad.vmap(jnp.sum))(np.ones((0, 3))).shape == (0,)
     assert run(ad.vmap(lambda: 2.0, axis_size=3))().tolist() == [2, 2, 2]
+
+
+def test_vmap_of_nothing_slices_and_updates(run):
+    def f(row):
+        return lax.dynamic_update_slice(row, row[1:2], (0,))
+
+    assert run(ad.vmap(ad.jacrev(f)))(np.ones((0, 3))).shape == (0, 3, 3)
+
+
+@pytest.mark.parametrize("dynamic_axes", [1, {"rows": 0, "columns": 1}])
+def test_vmap_of_nothing_keeps_dynamic_sizes(dynamic_axes):
+    def column_sums(x):
+        return ad.vmap(lambda row: lax.cond(row[0] > 0, jnp.sin, jnp.cos, row))(x).sum(0)
+
+    f = ad.jit(lambda x: ad.jvp(column_sums, (x,), (x,)), dynamic_axes=dynamic_axes)
+    assert_close(f(np.ones((0, 3))), (np.zeros(3), np.zeros(3)))
+    assert_close(f(np.ones((2, 3))), (np.full(3, 2 * np.sin(1)), np.full(3, 2 * np.cos(1))))
 
 
 def test_vmap_keeps_shared_values_concrete():

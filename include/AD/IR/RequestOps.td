@@ -103,7 +103,8 @@ def AD_BatchOp : AD_CallLikeOp<"batch", (ins DenseI64ArrayAttr:$axes), "`axes` $
   let description = [{
     `axes` says, for each argument, which dimension of the operand runs over the batch, or is -1
     for an operand that the whole batch shares. At least one is not -1. Every result has the batch
-    as its first dimension. A batch of scalars is a tensor of rank 1.
+    as its first dimension. A batch of scalars is a tensor of rank 1. In an empty batch, a dynamic
+    size of a result is 0 if it takes an element to tell it, as after a branch on a batched value.
 
     ```mlir
     // @norm(%x: tensor<3xf64>, %power: f64) -> f64

@@ -182,8 +182,9 @@ private:
       return emitError() << "cannot batch '" << op->getName() << "': it has side effects, and "
                          << "results that the whole batch shares as well as others";
     }
-    Value isEmpty = arith::CmpIOp::create(
-        *this, arith::CmpIPredicate::eq, Index(*this, size).getValue(), Index(*this, 0).getValue());
+    Value zero = Index(*this, 0).getValue();
+    Value isEmpty =
+        arith::CmpIOp::create(*this, arith::CmpIPredicate::eq, Index(*this, size).getValue(), zero);
     Operation *first = runOn([&](Value input) {
       Sizes sizes = getSizes(*this, lookup(input));
       sizes.erase(sizes.begin());
@@ -194,8 +195,7 @@ private:
                    scf::YieldOp::create(*this, createZero(*this, type, sizes));
                  },
                  [&](OpBuilder &, Location) {
-                   scf::YieldOp::create(*this,
-                                        readRow(*this, lookup(input), getIndexAttr(0), type));
+                   scf::YieldOp::create(*this, readRow(*this, lookup(input), zero, type));
                  })
           .getResult(0);
     });

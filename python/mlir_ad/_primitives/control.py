@@ -9,7 +9,7 @@ from mlir_ad._core.staging import Closure
 from mlir_ad._ir import scalar
 from mlir_ad._ir.builder import Builder, Value, names, types
 from mlir_ad._ir.function import Function
-from mlir_ad._ir.sizes import Shape, Size
+from mlir_ad._ir.sizes import Shape, Size, is_empty
 from mlir_ad._ir.structured import from_scalar
 from mlir_ad._ir.types import INT64, ArrayType, quote
 
@@ -41,6 +41,22 @@ def _row(b: Builder, stack: Value, index: str) -> str:
     return f"{stack.name}{offsets} {b.mixed([1, *rest])} {strides}"
 
 
+def _read_row(b: Builder, stack: Value, index: str) -> Value:
+    type = stack.type.with_shape(stack.type.shape[1:])
+    # MLIR has no valid slice of an empty tensor.
+    if is_empty(stack.type.shape):
+        return b.empty(type)
+    text = f"tensor.extract_slice {_row(b, stack, index)}"
+    return b.op(f"{text} : {stack.type.mlir} to {type.mlir}", type)
+
+
+def _write_row(b: Builder, stack: Value, index: str, row: Value) -> Value:
+    if is_empty(stack.type.shape):
+        return stack
+    text = f"tensor.insert_slice {row.name} into {_row(b, stack, index)}"
+    return b.op(f"{text} : {row.type.mlir} into {stack.type.mlir}", stack.type)
+
+
 def _emit_scan(
     b: Builder,
     operands: Sequence[Value],
@@ -63,15 +79,10 @@ def _emit_scan(
     counter = scalar.Scalar(b, b.fresh_name(), INT64, "index")
     with b.region() as lines:
         step = steps - 1 - counter if reverse else counter
-        rows = []
-        for stack in sequences:
-            type = stack.type.with_shape(stack.type.shape[1:])
-            text = f"tensor.extract_slice {_row(b, stack, step.name)}"
-            rows.append(b.op(f"{text} : {stack.type.mlir} to {type.mlir}", type))
+        rows = [_read_row(b, stack, step.name) for stack in sequences]
         results = b.inline(body, [from_scalar(b, step), *state[:carry_count], *rows, *captures])
         for i, stack in enumerate(state[carry_count:], carry_count):
-            text = f"tensor.insert_slice {results[i].name} into {_row(b, stack, step.name)}"
-            results[i] = b.op(f"{text} : {results[i].type.mlir} into {stack.type.mlir}", stack.type)
+            results[i] = _write_row(b, stack, step.name, results[i])
         _yield(b, "scf.yield", results, [x.type for x in state])
     carried = f" iter_args({_bindings(state, initial)}) -> ({types(state)})" if state else ""
     header = f"scf.for {counter.name} = {b.index(0)} to {steps.name} step {b.index(1)}{carried}"

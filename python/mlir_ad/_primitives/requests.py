@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from mlir_ad._core.dispatch import Primitive
 from mlir_ad._ir.builder import Builder, Value, result_types_of_call
 from mlir_ad._ir.function import Function
-from mlir_ad._ir.sizes import Shape, is_dynamic
+from mlir_ad._ir.sizes import Shape, is_dynamic, is_static
 from mlir_ad._ir.types import ArrayType, is_inexact
 
 Positions = tuple[int, ...]
@@ -151,6 +151,17 @@ def transpose(function: Function, count: int) -> Primitive:
     return Primitive("linear_transpose", _emit_transpose, (function, count), (), False)
 
 
+def _keep_sizes_if_empty(b: Builder, batch: Value) -> Value:
+    """`ad.batch` may learn the dynamic sizes of a row from the first one, which may not exist."""
+    count, *row = batch.type.shape
+    if is_static(row) or (not is_dynamic(count) and count > 0):
+        return batch
+    is_empty = b.define(f"arith.cmpi eq, {b.index(count)}, {b.index(0)} : index")
+    type = batch.type.mlir
+    branches = (f"{{ scf.yield {x.name} : {type} }}" for x in (b.empty(batch.type), batch))
+    return b.op(f"scf.if {is_empty} -> {type} {' else '.join(branches)}", batch.type)
+
+
 def _emit_batch(
     b: Builder, operands: Sequence[Value], sizes: Shape, function: Function, axes: Positions
 ) -> list[Value]:
@@ -162,7 +173,8 @@ def _emit_batch(
     passed += [(b.index(size), "index") for size in function.free_sizes]
     results = [type.with_shape((*sizes, *type.shape)) for type in result_types_of_call(function)]
     attributes = f"axes {[*axes, *[-1] * len(function.free_sizes)]}"
-    return emit_request(b, "batch", function, passed, attributes, results)
+    batches = emit_request(b, "batch", function, passed, attributes, results)
+    return [_keep_sizes_if_empty(b, x) for x in batches]
 
 
 def batch(function: Function, axes: Positions, size: Any) -> Primitive:
