@@ -44,9 +44,9 @@ def reduction(w: Writer) -> None:
 def along_axis(w: Writer) -> None:
     x = w.array(is_filled=True)
     templates = """
-        xp.cumsum({0}, {1}); xp.cumprod(xp.cos({0}), {1}); nn.softmax({0}, {1}); xp.diff({0}, 1, {1})
+        xp.cumsum({0}, {1}); xp.cumprod(xp.cos({0}), {1}); nn.softmax({0}, {1})
         nn.log_softmax({0}, {1}); xp.roll({0}, k, {1}); xp.roll({0}, -2, {1}); xp.flip({0}, {1})
-        xp.repeat({0}, 2, {1}); lax.associative_scan(xp.add, {0}, True, {1})
+        xp.repeat({0}, 2, {1}); xp.diff({0}, 1, {1}); lax.associative_scan(xp.add, {0}, True, {1})
     """
     kinked = ["xp.sort({0}, {1})", "lax.cummax({0}, {1})"] * (not w.is_smooth)
     w.assign(w.pick(cases(templates) + kinked).format(x, w.number(0, len(w.shapes[x]) - 1)))
