@@ -23,9 +23,9 @@ def define(w: Writer, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> str:
         last = w.mean(w.scope[-1])
         results = [w.shaped(shape) for shape in outputs]
         results[0] = f"xp.sin({results[0]} + {last})"
-        w.line(
-            f"return {listed(results[::-1] if len(set(outputs)) == 1 and w.flag() else results)}"
-        )
+        if len(set(outputs)) == 1 and w.flag():
+            results.reverse()
+        w.line(f"return {listed(results)}")
     return name
 
 

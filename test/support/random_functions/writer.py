@@ -74,15 +74,13 @@ class Writer:
         """Most often a recent one, so that programs are deep."""
         return self.pick(self.scope[:-4:-1] * 2 + self.scope)
 
-    def array(self, low: int = 1, is_filled: bool = False) -> str:
-        """A variable of rank `low` to 4. If `is_filled`, it has an element."""
+    def array(self, is_filled: bool = False) -> str:
+        """A variable of rank 1 to 4. If `is_filled`, it has an element."""
         x = self.value()
         shape = self.shapes[x]
-        if low <= len(shape) <= 4 and math.prod(shape) <= MOST_ELEMENTS and all(shape) >= is_filled:
+        if 1 <= len(shape) <= 4 and math.prod(shape) <= MOST_ELEMENTS and all(shape) >= is_filled:
             return x
-        return self.shaped(
-            tuple(max(n, int(is_filled)) for n in self.random_shape(low, max(low, 3)))
-        )
+        return self.shaped(tuple(max(n, int(is_filled)) for n in self.random_shape(1, 3)))
 
     def mean(self, x: str) -> str:
         """0 for an empty array. A sum would make a loop chaotic."""
