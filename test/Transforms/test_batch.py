@@ -22,6 +22,25 @@ def test_batch_of_one_with_a_rank_reducing_slice() -> None:
     np.testing.assert_array_equal(gradient, np.outer([1, 2, 3], [0, 0, 1, 0])[None])
 
 
+def test_empty_batch_of_slices() -> None:
+    text = """
+        func.func private @shift(%x: tensor<3xf64>, %total: f64) -> tensor<3xf64> {
+          %at = arith.constant 2 : index
+          %last = tensor.extract %x[%at] : tensor<3xf64>
+          %pair = tensor.extract_slice %x[0] [2] [1] : tensor<3xf64> to tensor<2xf64>
+          %filled = tensor.from_elements %last, %total, %total : tensor<3xf64>
+          %y = tensor.insert_slice %pair into %filled[1] [2] [1] : tensor<2xf64> into tensor<3xf64>
+          return %y : tensor<3xf64>
+        }
+        func.func @f(%x: tensor<0x3xf64>, %s: f64) -> tensor<0x3xf64> {
+          %y = ad.batch @shift(%x, %s) axes [0, -1] : (tensor<0x3xf64>, f64) -> tensor<0x3xf64>
+          return %y : tensor<0x3xf64>
+        }"""
+    empty = np.zeros((0, 3))
+    y, of_x, of_shared = evaluate(text, empty, 1, empty, modes="vjp")
+    assert (y.shape, of_x.shape, of_shared) == ((0, 3), (0, 3), 0)
+
+
 REPEATED = """
 func.func private @repeat(%x: f64, %n: index, %shared: f64) -> (tensor<?xf64>, f64) {
   %y = tensor.splat %x[%n] : tensor<?xf64>

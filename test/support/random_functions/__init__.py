@@ -4,12 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 
-import jax
 import numpy as np
-from function_table import namespace
 from hypothesis import strategies as st
 
 from . import arrays, control
+from .vocabulary import vocabulary
 from .writer import Shape, Writer
 
 PLAIN = [
@@ -24,45 +23,6 @@ NESTED = [
 DEEPEST = 2
 
 
-def helpers(library: ModuleType) -> dict[str, object]:
-    """What JAX lacks is given to it in a plainer form."""
-    lax = library.lax
-
-    def repeat(count, one, step, carry):
-        if library is jax:
-            return lax.fori_loop(0, count, step, carry)
-        return lax.while_loop(
-            lambda s: s[0] < count * one, lambda s: (s[0] + 1, step(*s)), (0, carry)
-        )[1]
-
-    def scan(step, carry, xs, reverse, checkpoint):
-        def split(carry, x):
-            *carry, y = step(*carry, x)
-            return carry, y
-
-        options = {} if library is jax else {"checkpoint": checkpoint}
-        carry, ys = lax.scan(split, carry, xs, reverse=reverse, **options)
-        return [*carry, ys]
-
-    def doubled_slope(function, mode):
-        """A rule that differs from the true derivative shows whether it is used."""
-
-        def doubled(values):
-            return library.tree.map(lambda x: 2 * x, values)
-
-        if library is jax or mode == "jvp":
-            custom = library.custom_jvp(function)
-            custom.defjvp(lambda x, dx: (custom(*x), doubled(library.jvp(function, x, dx)[1])))
-        else:
-            custom = library.custom_vjp(function)
-            custom.defvjp(
-                lambda *x: (custom(*x), x), lambda x, dy: doubled(library.vjp(function, *x)[1](dy))
-            )
-        return custom
-
-    return {"ad": library, "repeat": repeat, "scan": scan, "doubled_slope": doubled_slope}
-
-
 @dataclass(frozen=True)
 class Function:
     """The text of `f(k, *arrays)`, which returns a list."""
@@ -70,11 +30,11 @@ class Function:
     text: str
     shapes: list[Shape]
 
-    def __repr__(self) -> str:
-        return f"\n# Shapes: {self.shapes}\n{self.text}\n"
+    def _repr_pretty_(self, printer, _is_cycle) -> None:
+        printer.text(f"\n# Shapes: {self.shapes}\n{self.text}\n")
 
     def on(self, library: ModuleType) -> Callable[..., list]:
-        names = namespace(library) | helpers(library)
+        names = vocabulary(library)
         exec(self.text, names)
         return names["f"]
 

@@ -140,7 +140,7 @@ def rearrange(w: Writer) -> None:
             w.assign(f"xp.stack([{w.shaped(shape)}, {x}], {a})")
         case 4:
             widths = [(w.number(0, 2), w.number(-min(n, 1), 1), w.number(0, 1)) for n in shape]
-            w.assign(f"lax.pad({x}, {w.shaped(())}, {widths})")
+            w.assign(f"pad({x}, {w.shaped(())}, {widths})")
         case 5:
             mode = w.pick(["constant", "edge", "wrap", "reflect"]) if all(shape) else "constant"
             w.assign(f"xp.pad({x}, (1, 2), mode='{mode}')")

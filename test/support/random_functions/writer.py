@@ -7,8 +7,9 @@ from typing import TypeVar
 
 import jax
 import numpy as np
-from function_table import namespace
 from hypothesis import strategies as st
+
+from .vocabulary import vocabulary
 
 T = TypeVar("T")
 Shape = tuple[int, ...]
@@ -30,7 +31,7 @@ class Writer:
         self.depth = 0
         # Inside a derivative, a kink at a padded 0 would show each library's choice of slope.
         self.is_smooth = False
-        # JAX has no derivative for what a custom rule closes over.
+        # A custom rule does not cover what its function closes over.
         self.is_closed = False
 
     def pick(self, options: Sequence[T]) -> T:
@@ -68,7 +69,7 @@ class Writer:
     def infer(self, expression: str) -> Shape:
         code = compile(expression, "<expression>", "eval")
         used = {n: np.empty(self.shapes[n]) for n in code.co_names if n in self.shapes}
-        return jax.eval_shape(lambda v: eval(code, namespace(jax) | v), used | {"k": 1}).shape
+        return jax.eval_shape(lambda v: eval(code, vocabulary(jax) | v), used | {"k": 1}).shape
 
     def value(self) -> str:
         """Most often a recent one, so that programs are deep."""
