@@ -129,11 +129,20 @@ static LogicalResult emitRule(Derivation &derivation, CustomVjpOp op, JvpBuilder
 
 static LogicalResult emitRule(Derivation &derivation, CustomTransposeOp op, JvpBuilder &b) {
   b.copy(op);
-  SmallVector<Value> primals = b.lookup(op.getInputs()), tangents(op.getNumResults());
+  SmallVector<Value> primals = b.lookup(op.getInputs());
+  // Each term is set as the tangent, which states its sizes: no op tells those of a call.
+  auto addTerms = [&](ValueRange terms) {
+    for (auto [result, term] : llvm::zip_equal(op.getResults(), terms)) {
+      Value earlier = b.getTangent(result);
+      b.setTangent(result, term);
+      if (earlier)
+        b.setTangent(result, createSum(b, earlier, b.getTangent(result)));
+    }
+  };
   if (llvm::any_of(op.getWrt(), [&](int64_t i) { return b.getTangent(op.getOperand(i)); }))
-    tangents = b.copyWith(op, join<Value>(ArrayRef(primals).drop_back(op.getWrt().size()),
-                                          getTangents(b, op.getInputs(), op.getWrt())))
-                   ->getResults();
+    addTerms(b.copyWith(op, join<Value>(ArrayRef(primals).drop_back(op.getWrt().size()),
+                                        getTangents(b, op.getInputs(), op.getWrt())))
+                 ->getResults());
   if (Positions others = getActiveOutsideWrt(op, b); !others.empty()) {
     func::FuncOp callee = getRule(derivation.program, op.getCalleeAttr());
     func::FuncOp derivative =
@@ -142,11 +151,8 @@ static LogicalResult emitRule(Derivation &derivation, CustomTransposeOp op, JvpB
       return failure();
     auto call = func::CallOp::create(b, derivative,
                                      join<Value>(primals, getTangents(b, op.getInputs(), others)));
-    for (auto [tangent, term] :
-         llvm::zip_equal(tangents, call.getResults().take_back(tangents.size())))
-      tangent = createSum(b, tangent, term);
+    addTerms(call.getResults().take_back(op.getNumResults()));
   }
-  setTangents(b, op, tangents);
   return success();
 }
 

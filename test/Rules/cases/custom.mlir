@@ -136,3 +136,16 @@ func.func @linear_region(%x: f64, %v: f64) -> f64 {
   }
   return %y : f64
 }
+
+func.func private @scale(%a: !T, %x: !T) -> !T {
+  %s = math.sin %a : !T
+  %y = arith.mulf %s, %x : !T
+  return %y : !T
+}
+
+// AT: x(3), x(3)
+func.func @transpose_of_dynamic_size(%a: !T, %x: !T) -> !T {
+  %y = ad.custom_transpose @scale(%a, %x) wrt [1] rule @scale : (!T, !T) -> !T
+  %z = ad.custom_transpose @scale(%y, %y) wrt [1] rule @scale : (!T, !T) -> !T
+  return %z : !T
+}
