@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 
-from . import control, elementwise, generic, named, tensors, vectors
+from . import calls, control, elementwise, generic, named, tensors, vectors
 from .builder import Builder, Value
 
 PLAIN = {
     elementwise.elementwise: 4,
     elementwise.through_complex: 1,
+    elementwise.through_f32: 0.3,
+    calls.custom_elementwise: 0.3,
     generic.structured: 7,
     named.product_or_window: 2,
     named.pointwise: 1,
@@ -23,9 +25,11 @@ NESTED = {
     control.for_loop: 4,
     control.while_loop: 1,
     control.branch: 2,
-    control.call: 1,
     control.switch: 1,
     control.parallel_loop: 1,
+    calls.call: 1,
+    calls.custom_jvp_or_vjp: 0.6,
+    calls.inner_derivative: 0.3,
 }
 DEEPEST = 3
 

@@ -1,4 +1,4 @@
-"""Loops, branches and calls."""
+"""Loops and branches."""
 
 from collections.abc import Sequence
 
@@ -69,31 +69,14 @@ def while_loop(b: Builder) -> list[Value]:
 def branch(b: Builder) -> list[Value]:
     results = [b.fresh(v) for v in some_values(b)]
     if b.chance(0.5):
-        test = b.emit(f"arith.cmpi eq, {b.position(2)}, {b.index(0)} : index")
+        tensor = b.tensor()
+        rank = b.emit(f"tensor.rank {tensor.name} : {tensor.type}").name
+        other = rank if b.chance(0.2) else b.index(0)
+        test = b.emit(f"arith.cmpi eq, {b.position(2)}, {other} : index")
     else:
         test = b.emit(f"arith.cmpf ogt, {b.scalar().name}, {b.threshold()} : f64")
     case(b, f"{names(results)} = scf.if {test.name} -> ({types(results)})", results)
     case(b, "else", results)
-    return results
-
-
-def call(b: Builder) -> list[Value]:
-    operands = [b.scalar(), b.tensor(), b.recent(b.scope)]
-    inputs, name = [b.fresh(v) for v in operands], f"{b.name}_callee{next(b.counter)}"
-    outer, known = (b.lines, b.scope, b.induction), len(b.parameters)
-    b.lines, b.scope, b.induction = [], list(inputs), []
-    b.block(b.random.randint(1, 3))
-    returned, added = b.scope[-2:], b.parameters[known:]
-    b.callees.append(b.function("private ", name, inputs + added, returned))
-    b.lines, b.scope, b.induction = outer
-    results, op = (
-        [b.fresh(v) for v in returned],
-        b.random.choice(["func.call", "ad.checkpoint"]),
-    )
-    b.lines.append(
-        f"{names(results)} = {op} @{name}({names(operands + added)})"
-        f" : ({types(operands + added)}) -> ({types(results)})"
-    )
     return results
 
 
