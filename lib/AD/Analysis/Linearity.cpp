@@ -10,6 +10,15 @@
 using namespace mlir;
 using namespace mlir::ad;
 
+bool ad::isZeroAcrossCalls(const FlowAnalysis &flows, Value value, Flow flow) {
+  return isKnownZero(value, [&](OpResult result) -> Value {
+    func::FuncOp callee = flows.getTransparentCallee(result.getOwner(), flow);
+    if (!callee || !callee.getBody().hasOneBlock())
+      return nullptr;
+    return callee.front().back().getOperand(result.getResultNumber());
+  });
+}
+
 namespace {
 
 /// Reports the first requirement of one op that does not hold.
@@ -52,14 +61,7 @@ public:
   bool hasFailed = false;
 
 private:
-  bool isZero(Value value) const {
-    return isKnownZero(value, [&](OpResult result) -> Value {
-      func::FuncOp callee = flows.getTransparentCallee(result.getOwner(), Flow::Linear);
-      if (!callee || !callee.getBody().hasOneBlock())
-        return nullptr;
-      return callee.front().back().getOperand(result.getResultNumber());
-    });
-  }
+  bool isZero(Value value) const { return isZeroAcrossCalls(flows, value, Flow::Linear); }
 
   const FlowAnalysis &flows;
   const Reached &linear;

@@ -7,6 +7,9 @@
 
 namespace mlir::ad {
 
+/// Whether the value is known to be zero, looking into the calls that `flow` passes through.
+bool isZeroAcrossCalls(const FlowAnalysis &flows, Value value, Flow flow);
+
 class Linearity {
 public:
   Linearity(FlowAnalysis &flows, func::FuncOp function, ValueRange sources);

@@ -1,6 +1,5 @@
 // The derivatives of calls that carry their own rule.
 
-#include "AD/Support/Constants.h"
 #include "AD/Support/Scalars.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/Derivation.h"
@@ -53,11 +52,9 @@ static LogicalResult emitRule(Derivation &derivation, CustomJvpOp op, JvpBuilder
       func::CallOp::create(b, rule, join<Value>(b.lookup(op.getInputs()), tangents)).getResults();
   b.map(op.getResults(), values.take_front(op.getNumResults()));
   tangents = values.drop_front(op.getNumResults());
-  if (rule.getBody().hasOneBlock())
-    for (auto [tangent, returned] : llvm::zip_equal(
-             tangents, rule.front().back().getOperands().drop_front(op.getNumResults())))
-      if (isKnownZero(returned))
-        tangent = nullptr;
+  for (Value &tangent : tangents)
+    if (isZeroAcrossCalls(derivation.flows, tangent, Flow::Derivative))
+      tangent = nullptr;
   setTangents(b, op, tangents);
   return success();
 }

@@ -148,6 +148,19 @@ static void inlineDerivedFunctions(Program &program) {
   }
 }
 
+/// Also protects what `functions` call: a custom rule may return a result as a residual too, and
+/// no run of the primal would show that fault.
+static void protectBuffers(SetVector<func::FuncOp> functions, const CallGraph &calls) {
+  BufferCopies copies(calls);
+  for (size_t next = 0; next < functions.size(); ++next) {
+    func::FuncOp function = functions[next];
+    protectSlices(function);
+    protectSwitches(function);
+    copies.insert(function);
+    function.walk([&](func::CallOp call) { functions.insert(calls.getCallee(call)); });
+  }
+}
+
 void ad::lowerDialect(Program &program) {
   const DifferentiateOptions &options = program.options;
   program.module.walk([](Operation *op) {
@@ -179,18 +192,16 @@ void ad::lowerDialect(Program &program) {
   program.module.walk([](math::ClampFOp op) { decomposeAlways(op); });
 
   CallGraph calls(program.symbols);
-  BufferCopies copies(calls);
+  SetVector<func::FuncOp> derived;
   for (func::FuncOp function : program.module.getOps<func::FuncOp>()) {
     if (!program.isDerived(function) && !changed.contains(function))
       continue;
     simplifyDerived(function, calls);
     protectLoops(function);
-    if (options.lowerLinearOps) {
-      protectSlices(function);
-      protectSwitches(function);
-      copies.insert(function);
-    }
+    derived.insert(function);
   }
+  if (options.lowerLinearOps)
+    protectBuffers(derived, calls);
   program.module.walk([&](Operation *op) {
     if (auto scale = dyn_cast<ScaleOp>(op))
       lowerScale(scale, options);

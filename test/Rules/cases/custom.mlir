@@ -149,3 +149,46 @@ func.func @transpose_of_dynamic_size(%a: !T, %x: !T) -> !T {
   %z = ad.custom_transpose @scale(%y, %y) wrt [1] rule @scale : (!T, !T) -> !T
   return %z : !T
 }
+
+func.func private @exponential(%x: !T) -> !T {
+  %y = math.exp %x : !T
+  return %y : !T
+}
+
+func.func private @exponential_forward(%x: !T) -> (!T, !T) {
+  %y = math.exp %x : !T
+  return %y, %y : !T, !T
+}
+
+func.func private @exponential_backward(%y: !T, %dy: !T) -> !T {
+  %dx = arith.mulf %y, %dy : !T
+  return %dx : !T
+}
+
+// AT: x(3), 0.5
+func.func @update_of_a_result_that_is_a_residual(%x: !T, %s: f64) -> !T {
+  %c1 = arith.constant 1 : index
+  %y = ad.custom_vjp @exponential(%x) wrt [0] forward @exponential_forward
+      backward @exponential_backward : (!T) -> !T
+  %old = tensor.extract %y[%c1] : !T
+  %new = arith.mulf %old, %s : f64
+  %z = tensor.insert %new into %y[%c1] : !T
+  return %z : !T
+}
+
+func.func private @rounded(%x: !T) -> !T {
+  %y = math.floor %x : !T
+  return %y : !T
+}
+
+func.func private @rounded_jvp(%x: !T, %dx: !T) -> (!T, !T) {
+  %y, %dy = ad.jvp @rounded(%x, %dx) wrt [0] : (!T, !T) -> (!T, !T)
+  return %y, %dy : !T, !T
+}
+
+// AT: x(3)
+func.func @zero_tangent_from_a_call(%x: !T) -> !T {
+  %y = ad.custom_jvp @rounded(%x) wrt [0] rule @rounded_jvp : (!T) -> !T
+  %z = tensor.concat dim(0) %x, %y : (!T, !T) -> !T
+  return %z : !T
+}
