@@ -17,8 +17,8 @@ private:
   /// It takes the results of a loop or a call for distinct buffers. If the body gives two of them
   /// one buffer, as the transpose of a sum does, a write to one shows in both.
   void separateOperands(Operation *terminator);
-  /// It passes a slice of dynamic width between functions as if its rows were contiguous.
-  void compactOperands(Operation *callOrReturn);
+  /// Copies each operand that may be a view of an unsafe tensor.
+  void copyOperands(Operation *user, function_ref<bool(Value)> isUnsafe);
 
   /// The tensor, and each that it may be a view of.
   DenseSet<Value> getViewed(Value tensor);

@@ -231,3 +231,16 @@ func.func @callee_returns_its_argument_twice(%x: tensor<3xf64>, %s: f64, %which:
   %cosine = math.cos %y#0 : tensor<3xf64>
   return %written, %cosine : tensor<3xf64>, tensor<3xf64>
 }
+
+func.func private @ones() -> tensor<2xf64> {
+  %one = arith.constant 1.0 : f64
+  %y = tensor.from_elements %one, %one : tensor<2xf64>
+  return %y : tensor<2xf64>
+}
+
+func.func @update_of_a_constant_result(%x: f64) -> tensor<2xf64> {
+  %c1 = arith.constant 1 : index
+  %ones = func.call @ones() : () -> tensor<2xf64>
+  %y = tensor.insert %x into %ones[%c1] : tensor<2xf64>
+  return %y : tensor<2xf64>
+}

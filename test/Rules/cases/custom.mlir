@@ -192,3 +192,30 @@ func.func @zero_tangent_from_a_call(%x: !T) -> !T {
   %z = tensor.concat dim(0) %x, %y : (!T, !T) -> !T
   return %z : !T
 }
+
+func.func private @first(%x: tensor<2xf64>) -> tensor<2xf64> {
+  return %x : tensor<2xf64>
+}
+
+func.func private @first_forward(%x: tensor<2xf64>) -> (tensor<2xf64>, tensor<2xf64>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %y = scf.for %i = %c0 to %c1 step %c1 iter_args(%t = %x) -> tensor<2xf64> {
+    scf.yield %t : tensor<2xf64>
+  }
+  return %y, %x : tensor<2xf64>, tensor<2xf64>
+}
+
+// Writes to its residual.
+func.func private @first_backward(%x: tensor<2xf64>, %dy: tensor<2xf64>) -> tensor<2xf64> {
+  %dx = linalg.negf ins(%dy : tensor<2xf64>) outs(%x : tensor<2xf64>) -> tensor<2xf64>
+  %same = arith.negf %dx : tensor<2xf64>
+  return %same : tensor<2xf64>
+}
+
+func.func @result_and_residual_meet_in_a_loop(%x: tensor<2xf64>) -> tensor<2xf64> {
+  %s = math.sin %x : tensor<2xf64>
+  %y = ad.custom_vjp @first(%s) wrt [0] forward @first_forward backward @first_backward
+      : (tensor<2xf64>) -> tensor<2xf64>
+  return %y : tensor<2xf64>
+}
