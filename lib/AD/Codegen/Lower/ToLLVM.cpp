@@ -42,6 +42,27 @@ LogicalResult declareCallees(ModuleOp module, const DenseSet<Operation *> &ownCa
   return failure(result.wasInterrupted());
 }
 
+/// Where the processor lacks bf16, LLVM holds one in an f32 and calls this function to narrow it
+/// again. libgcc has it only from version 13.
+void defineBFloatTruncation(ModuleOp module) {
+  StringRef name = "__truncsfbf2";
+  auto isBFloat = [](Type type) { return getElementTypeOrSelf(type).isBF16(); };
+  WalkResult search = module.walk([&](Operation *op) {
+    return llvm::any_of(op->getOperandTypes(), isBFloat) ? WalkResult::interrupt()
+                                                         : WalkResult::advance();
+  });
+  if (!search.wasInterrupted() || module.lookupSymbol(name))
+    return;
+  auto builder = OpBuilder::atBlockEnd(module.getBody());
+  auto function =
+      func::FuncOp::create(builder, module.getLoc(), name,
+                           builder.getFunctionType(builder.getF32Type(), builder.getBF16Type()));
+  function.setPrivate();
+  Value wide = function.addEntryBlock()->getArgument(0);
+  Code code(function);
+  code.make<func::ReturnOp>(code.make<arith::TruncFOp>(code.getBF16Type(), wide).getResult());
+}
+
 LogicalResult convert(ModuleOp module) {
   MLIRContext *context = module.getContext();
   RewritePatternSet expansions(context);
@@ -187,6 +208,7 @@ LogicalResult lowerToLLVM(ModuleOp module, bool checksNaN) {
       insertNaNChecks(function);
     expandArithmetic(function, library);
   }
+  defineBFloatTruncation(module);
   for (auto function : module.getOps<func::FuncOp>())
     if (function.isPrivate() && !function.isDeclaration())
       function->setAttr("llvm.linkage",
