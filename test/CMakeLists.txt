@@ -4,6 +4,12 @@ target_precompile_headers(ad-op-table REUSE_FROM ADPrecompiled)
 # The precompiled header was built for a library.
 target_compile_options(ad-op-table PRIVATE -fPIC)
 
+add_library(CopyOperands MODULE support/CopyOperands.cpp)
+target_link_libraries(CopyOperands PRIVATE ADHeaders)
+target_precompile_headers(CopyOperands REUSE_FROM ADPrecompiled)
+set_target_properties(CopyOperands PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib DEFINE_SYMBOL "")
+
 add_executable(ad-fuzzer EXCLUDE_FROM_ALL Fuzz/ad-fuzzer.cpp Fuzz/Mutator.cpp)
 target_link_libraries(ad-fuzzer PRIVATE ADPipeline)
 target_link_options(ad-fuzzer PRIVATE -fsanitize=fuzzer)

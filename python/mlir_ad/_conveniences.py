@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlir_ad import config, tree
+from mlir_ad import _native, config, tree
 from mlir_ad._core import kernels, tapes
 from mlir_ad._transforms.jit import Jitted
 from mlir_ad.numpy import array
@@ -37,8 +37,9 @@ def debug_nans(enable: bool = True) -> AbstractContextManager[None]:
 
 
 def clear_caches() -> None:
-    """Frees every trace and all machine code in memory. The cache on disk stays."""
+    """Frees every trace, all machine code and the idle arrays in memory. The cache on disk stays."""
     for function in [*Jitted._instances]:
         function.clear_cache()
     kernels.clear()
     tapes.taped_program.cache_clear()
+    _native.free_idle_memory()

@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/Linalg/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/SCF/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/Dialect/Tensor/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/IR/AttrTypeSubElements.h"
@@ -37,6 +38,7 @@ std::shared_ptr<MLIRContext> makeContext() {
   DialectRegistry registry;
   registerDifferentiation(registry);
   registerCodegen(registry);
+  registry.insert<ml_program::MLProgramDialect>();
   func::registerInlinerExtension(registry);
   affine::registerValueBoundsOpInterfaceExternalModels(registry);
   arith::registerValueBoundsOpInterfaceExternalModels(registry);
@@ -80,6 +82,7 @@ public:
 
   /// Leaves the module with the entry function and what it reaches.
   explicit Job(const Source &source) : Job(totalBytes(source)) {
+    warn = source.warn;
     parse(source.text, "<traced>");
     for (const std::string &library : source.libraries)
       parse(library, "<library>");
@@ -129,9 +132,12 @@ public:
     return bytecode;
   }
 
-  void check(LogicalResult result) const {
-    if (failed(result))
+  void check(LogicalResult result) {
+    if (failed(result) || !messages.empty())
       throw CompileError(StringRef(messages).rtrim().str());
+    for (const std::string &warning : std::exchange(warnings, {}))
+      if (warn)
+        warn(warning);
   }
 
 private:
@@ -143,21 +149,23 @@ private:
   }
 
   void record(Diagnostic &diagnostic) {
-    if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
-      return;
-    addMessage(diagnostic, "error");
-    for (Diagnostic &note : diagnostic.getNotes())
-      addMessage(note, "note");
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
+      messages += describe(diagnostic, "error") + '\n';
+    else if (diagnostic.getSeverity() == DiagnosticSeverity::Warning)
+      warnings.push_back(describe(diagnostic, "warning"));
   }
 
-  void addMessage(const Diagnostic &diagnostic, StringRef severity) {
-    llvm::raw_string_ostream stream(messages);
-    if (std::string place = describeLocation(diagnostic.getLocation()); !place.empty())
-      stream << place << ": ";
-    stream << severity << ": " << diagnostic << '\n';
+  static std::string describe(Diagnostic &diagnostic, StringRef severity) {
+    std::string text = describeLocation(diagnostic.getLocation());
+    text += (text.empty() ? "" : ": ") + severity.str() + ": " + diagnostic.str();
+    for (Diagnostic &note : diagnostic.getNotes())
+      text += '\n' + describe(note, "note");
+    return text;
   }
 
   std::string messages;
+  std::vector<std::string> warnings;
+  std::function<void(const std::string &)> warn;
   std::shared_ptr<MLIRContext> context;
   ScopedDiagnosticHandler handler;
 
@@ -193,7 +201,12 @@ func::FuncOp findEntry(const Job &job, StringRef name) {
 }
 
 Compiled compileEntry(Job &job, const Source &source) {
-  FunctionDescription function = describe(findEntry(job, source.entry));
+  // Compiled code passes a vector, which only a residual can be, as an array.
+  func::FuncOp entry = findEntry(job, source.entry);
+  FunctionDescription function = describe(entry);
+  for (auto [type, description] : llvm::zip_equal(entry.getResultTypes(), function.results))
+    if (auto vector = dyn_cast<VectorType>(type))
+      description = describeType(RankedTensorType::get(vector.getShape(), vector.getElementType()));
   std::shared_ptr<Executable> executable =
       Executable::compile(std::move(job.module), source.entry, source.codegen);
   job.check(success(executable != nullptr));
@@ -203,14 +216,16 @@ Compiled compileEntry(Job &job, const Source &source) {
 Library makeLibrary(Job &job, const std::string &suffix) {
   std::vector<FunctionDescription> functions;
   DenseMap<Attribute, FlatSymbolRefAttr> renamed;
-  for (auto function : job.module->getOps<func::FuncOp>()) {
-    if (function.isExternal())
+  for (auto symbol : job.module->getOps<SymbolOpInterface>()) {
+    auto function = dyn_cast<func::FuncOp>(*symbol);
+    if (function && function.isExternal())
       continue;
-    functions.push_back(describe(function));
-    auto reference = FlatSymbolRefAttr::get(function);
-    function.setName(functions.back().name + suffix);
-    function.setPrivate();
-    renamed[reference] = FlatSymbolRefAttr::get(function);
+    if (function)
+      functions.push_back(describe(function));
+    auto reference = FlatSymbolRefAttr::get(symbol.getNameAttr());
+    symbol.setName(StringAttr::get(symbol.getContext(), symbol.getName() + suffix));
+    symbol.setPrivate();
+    renamed[reference] = FlatSymbolRefAttr::get(symbol.getNameAttr());
   }
   // Types name functions too, and a symbol table does not look there.
   AttrTypeReplacer replacer;

@@ -50,6 +50,8 @@ struct Source {
   std::string entry;
   DifferentiateOptions differentiation;
   CodegenOptions codegen;
+  /// Gets each warning of the passes, and may throw.
+  std::function<void(const std::string &)> warn = {};
 
   Compiled compile() const;
   /// After `convertToDependence`.

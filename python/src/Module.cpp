@@ -79,6 +79,11 @@ void defineCompiler(py::module_ &module) {
              source.codegen.checkNaN = checkNaN;
              source.codegen.profile = profile;
              source.codegen.cpu = std::move(cpu);
+             source.warn = [](const std::string &message) {
+               py::gil_scoped_acquire acquired;
+               py::module_::import("warnings")
+                   .attr("warn")(decode(message), py::handle(PyExc_RuntimeWarning));
+             };
              return source;
            }),
            py::arg("text"), py::arg("libraries"), py::arg("entry"), py::kw_only(), py::arg("ties"),
@@ -144,6 +149,7 @@ PYBIND11_MODULE(_native, module) {
     return Indices(colors.size(), colors.data());
   });
   module.def("run_opt", runOpt);
+  module.def("free_idle_memory", freeIdleMemory);
   module.def("get_thread_count", getThreadCount);
   module.def("set_thread_count", setThreadCount);
 }

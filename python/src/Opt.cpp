@@ -2,10 +2,12 @@
 
 #include "AD/Pipeline/Input.h"
 
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Transforms/Passes.h"
 
 int mlir::ad::python::runOpt(std::vector<std::string> arguments) {
   DialectRegistry registry;
+  registry.insert<ml_program::MLProgramDialect>();
   registerTransformsPasses();
   SmallVector<char *> pointers;
   for (std::string &argument : arguments)

@@ -4,8 +4,8 @@
 """
 
 import os
-import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -16,23 +16,34 @@ from stock_tools import ToolError
 SEEDS = range(*map(int, os.environ.get("MLIR_AD_SEEDS", "0:48").split(":")))
 # Starting the tools costs more than a small program does.
 PROGRAMS_PER_TEST = 8
+# In one test. About one program in a thousand has no expected value.
+MOST_NOT_RUN = 1
 
 
-def find_fault(programs: list[Program]) -> str | None:
+class Outcome(NamedTuple):
+    fault: str | None = None
+    #: The programs that stock MLIR 22 cannot run, such as some that slice an empty tensor.
+    not_run: tuple[str, ...] = ()
+
+
+def run(programs: list[Program]) -> Outcome:
     try:
         subjects = [Subject(p.name, p.args, p.wrt) for p in programs]
         text, plain = "\n".join(p.text for p in programs), "\n".join(p.plain_text for p in programs)
         not_smooth = check(text, subjects, with_back_end=True, plain_text=plain)
-    except PrimalError:
-        # Stock MLIR 22 fails on a few valid programs, such as some that slice an empty tensor.
+    except PrimalError as error:
         if len(programs) == 1:
-            warnings.warn(f"stock MLIR cannot run {programs[0].name}", stacklevel=1)
-            return None
-        return next(filter(None, (find_fault([program]) for program in programs)), None)
+            return Outcome(not_run=(f"{programs[0].name}: {error.__cause__}",))
+        faults, not_run = zip(*(run([program]) for program in programs), strict=True)
+        return Outcome(next(filter(None, faults), None), sum(not_run, ()))
     except (AssertionError, ToolError, ValueError, IndexError) as error:
-        return str(error)
+        return Outcome(str(error))
     assert len(not_smooth) <= 1 + len(programs) // 2, "too few programs could be checked"
-    return None
+    return Outcome()
+
+
+def find_fault(programs: list[Program]) -> str | None:
+    return run(programs).fault
 
 
 def shrink(program: Program) -> Program:
@@ -46,7 +57,9 @@ def shrink(program: Program) -> Program:
 @pytest.mark.parametrize("first", SEEDS[::PROGRAMS_PER_TEST])
 def test_random_programs(first: int, tmp_path: Path) -> None:
     programs = [Program(seed) for seed in range(first, min(first + PROGRAMS_PER_TEST, SEEDS.stop))]
-    if fault := find_fault(programs):
+    fault, not_run = run(programs)
+    assert len(not_run) <= MOST_NOT_RUN, not_run
+    if fault:
         for program in programs:
             if find_fault([program]):
                 small = shrink(program)

@@ -13,7 +13,7 @@ import numpy as np
 
 AD_OPT = Path(os.environ.get("AD_OPT", Path(__file__).parents[2] / "build/bin/ad-opt"))
 
-TIMEOUT = 600
+TIMEOUT = 300
 # A sanitizer that is preloaded for Python's sake would only slow the stock tools.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
 
@@ -30,8 +30,8 @@ LOWERING = """
 """
 # MLIR 22 updates some tensors in place that are still needed, and takes some slices for dense.
 # Derived code must survive that, and the functions that it is checked against need not.
-CAUTIOUS_LOWERING = LOWERING.replace(
-    "identity-layout-map", "fully-dynamic-layout-map copy-before-write"
+CAUTIOUS_LOWERING = LOWERING.replace("identity-layout-map", "fully-dynamic-layout-map").replace(
+    "one-shot-bufferize", "copy-operands, one-shot-bufferize"
 )
 
 
@@ -226,11 +226,14 @@ def execute(
         script = Path(__file__).with_name("decompose-softmax.mlir")
         preload = f"transform-preload-library{{transform-library-paths={script}}}"
         lowering = f"{preload}, transform-interpreter, {lowering}"
+    # A sanitized plugin needs the sanitizer's runtime, which the stock tools run without.
+    plugin = Path(__file__).parents[2] / "build/lib/CopyOperands.so"
     tools, libraries = llvm_prefix() / "bin", llvm_prefix() / "lib"
     with tempfile.TemporaryDirectory() as folder:
         bytecode = Path(folder, "lowered.mlirbc")
         run_tool(
             tools / "mlir-opt",
+            f"--load-pass-plugin={plugin}",
             "--verify-each=0",
             "--mlir-disable-threading",
             "--emit-bytecode",

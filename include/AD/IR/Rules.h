@@ -115,12 +115,18 @@ public:
   using RuleBuilder::RuleBuilder;
 
   virtual bool isLinear(Value source) const = 0;
-  /// The sum of what has been added so far.
-  virtual Value getCotangent(Value source) const = 0;
+  /// The sum of what has been added so far, in the type of the source.
+  virtual Value getCotangent(Value source) = 0;
   virtual Value getCotangentOrZero(Value source) = 0;
   /// Does nothing if the source is not linear or the cotangent is null.
   virtual void addCotangent(Value source, Value cotangent) = 0;
-  /// Replaces the sum, for a rule that updates it in place.
+  /// The element type that the sum is kept in. It is f32 for a narrower value that gets several
+  /// terms, and else the value's own.
+  virtual Type getSumElement(Value source) = 0;
+  /// The sum in that type, for a rule that updates it in place.
+  virtual Value getSum(Value source) = 0;
+  virtual Value getSumOrZero(Value source) = 0;
+  /// Replaces the sum. Its elements may have either type.
   virtual void setCotangent(Value source, Value cotangent) = 0;
   /// The sizes of a tensor, linear or not.
   virtual SmallVector<OpFoldResult> getSizes(Value source) = 0;

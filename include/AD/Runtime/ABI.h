@@ -59,7 +59,7 @@ struct AdContext {
   int64_t (*parallel)(AdContext *, AdTask task, void *closure, int64_t most);
   /* Runs the declaration that has the attribute `ad.host = id`. */
   void (*callHost)(AdContext *, int64_t id, const AdArray *arguments, const AdArray *results);
-  /* Resets `budget`, and may cancel the call. */
+  /* Resets `budget`, and may cancel the call. Of a kernel's tasks only the first calls it. */
   void (*poll)(AdContext *);
   /* Only when profiling: before each kernel with a null name, and after it. */
   void (*profile)(AdContext *, const char *name, const char *location, int64_t flops,

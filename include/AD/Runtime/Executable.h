@@ -82,6 +82,8 @@ void setThreadCount(int count);
 /// than the kernel that fills them. The result is null when memory has run out.
 void *allocatePooled(int64_t bytes);
 void releasePooled(void *data, int64_t bytes);
+/// Gives the pool's idle memory, and this thread's workspace, back to the system.
+void freeIdleMemory();
 
 } // namespace mlir::ad
 

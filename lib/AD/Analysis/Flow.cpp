@@ -121,6 +121,7 @@ private:
       return;
     }
     addMemoryFlows(op);
+    addHiddenFlows(op);
     if (auto rule = dyn_cast<FlowRule>(op))
       rule.addFlows(*this);
     else
@@ -156,7 +157,6 @@ private:
       SmallVector<MemoryEffects::EffectInstance> effects;
       interface.getEffects(effects);
       for (const MemoryEffects::EffectInstance &effect : effects) {
-        // An effect on no value, such as an assertion's, moves no data.
         if (!effect.getValue())
           continue;
         if (isa<MemoryEffects::Read>(effect.getEffect()))
@@ -180,6 +180,18 @@ private:
     for (Value memory : read)
       for (Value result : op->getResults())
         addData(memory, result);
+  }
+
+  /// Through state that no operand names. Only floats count, so that a counter or a seed that is
+  /// kept beside an active value stays inactive.
+  void addHiddenFlows(Operation *op) {
+    HiddenEffects effects = analysis.state.getEffects(op, /*countsUnknown=*/flow == Flow::Derivative);
+    for (Value operand : op->getOperands())
+      if (effects.writes && isDifferentiable(operand.getType()))
+        addData(operand, kMemory);
+    for (Value result : op->getResults())
+      if (effects.reads && isDifferentiable(result.getType()))
+        addData(kMemory, result);
   }
 
   void crossCall(Operation *call) {

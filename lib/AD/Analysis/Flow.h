@@ -3,6 +3,8 @@
 #ifndef AD_ANALYSIS_FLOW_H
 #define AD_ANALYSIS_FLOW_H
 
+#include "AD/Analysis/HiddenState.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/SymbolTable.h"
 
@@ -29,7 +31,7 @@ using Reached = DenseMap<Value, Value>;
 /// Searches one function at a time, and looks through calls by summaries, which it keeps.
 class FlowAnalysis {
 public:
-  explicit FlowAnalysis(SymbolTable &symbols) : symbols(symbols) {}
+  explicit FlowAnalysis(SymbolTable &symbols) : state(symbols), symbols(symbols) {}
 
   /// The values that depend on the given arguments. Memory is the null value.
   Reached findDependents(func::FuncOp function, ArrayRef<int64_t> arguments, Flow flow);
@@ -42,6 +44,8 @@ public:
 
   /// The function with a body that a search looks through at `op`, or null.
   func::FuncOp getTransparentCallee(Operation *op, Flow flow) const;
+
+  HiddenState state;
 
 private:
   class Search;

@@ -94,7 +94,7 @@ LogicalResult runSteps(ModuleOp module, const Target &target, const CodegenOptio
     formKernels(module, target, options.optimize && !options.checkNaN);
   return failure((last >= Step::Bufferize && failed(bufferize(module))) ||
                  (last >= Step::EmitCode && failed(emitCode(module, target, options.profile))) ||
-                 (last >= Step::LowerToLLVM && failed(lowerToLLVM(module, options.checkNaN))));
+                 (last >= Step::LowerToLLVM && failed(lowerToLLVM(module, target, options.checkNaN))));
 }
 
 void loadCodegenDialects(MLIRContext &context) {

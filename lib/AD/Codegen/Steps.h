@@ -19,7 +19,7 @@ LogicalResult emitCode(ModuleOp module, const Target &target, bool profiles);
 /// Part of `emitCode`: makes plain loops and scalars of the ops that no kernel took.
 LogicalResult lowerLeftovers(ModuleOp module);
 /// Works on each function alone, so parts of a module can be lowered at the same time.
-LogicalResult lowerToLLVM(ModuleOp module, bool checksNaN);
+LogicalResult lowerToLLVM(ModuleOp module, const Target &target, bool checksNaN);
 
 /// The output of `formKernels` as a Graphviz graph.
 std::string drawKernels(ModuleOp module);

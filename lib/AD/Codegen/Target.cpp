@@ -74,10 +74,34 @@ llvm::Expected<Target> Target::get(const CodegenOptions &options) {
   return target;
 }
 
-bool Target::runsOnHost() const {
-  Target host = llvm::cantFail(get({.threads = 1}));
-  return llvm::Triple(triple).getArch() == llvm::Triple(host.triple).getArch() &&
-         vectorBytes <= host.vectorBytes && hasFMA <= host.hasFMA;
+llvm::Error Target::checkRunsOnHost() const {
+  // LLVM picks these instructions only for intrinsics that we never call, and virtual machines
+  // often hide them.
+  constexpr llvm::StringLiteral unused[] = {
+      "aes",    "cldemote", "clflushopt", "clwb",    "clzero",  "enqcmd",    "fsgsbase", "hreset",
+      "invpcid", "kl",      "lwp",        "movdir64b", "movdiri", "mwaitx",  "pconfig",  "pku",
+      "ptwrite", "rdpid",   "rdpru",      "rdrnd",   "rdseed",  "rtm",       "serialize", "sgx",
+      "sha",    "sha2",     "shstk",      "tsxldtrk", "uintr",  "vaes",      "waitpkg",  "wbnoinvd",
+      "widekl", "xsavec",   "xsaveopt",   "xsaves"};
+  static const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  llvm::Triple parsed(triple);
+  if (parsed.getArch() != llvm::Triple(llvm::sys::getProcessTriple()).getArch())
+    return llvm::createStringError("this processor cannot run code for " + triple);
+  // The host's own target lists the features that it has.
+  if (!features.empty())
+    return llvm::Error::success();
+  std::unique_ptr<llvm::MCSubtargetInfo> info(
+      lookUp(parsed)->createMCSubtargetInfo(parsed, cpu, features));
+  std::vector<llvm::StringRef> missing;
+  for (const llvm::SubtargetFeatureKV &feature : info->getEnabledProcessorFeatures())
+    if (llvm::StringRef name = feature.Key; host.contains(name) && !host.lookup(name) &&
+                                            !name.starts_with("amx") &&
+                                            !llvm::is_contained(unused, name))
+      missing.push_back(name);
+  if (missing.empty())
+    return llvm::Error::success();
+  return llvm::createStringError("this processor cannot run code for '" + cpu + "': it lacks " +
+                                 llvm::join(missing, ", "));
 }
 
 std::unique_ptr<llvm::TargetMachine> Target::createMachine() const {

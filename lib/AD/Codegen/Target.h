@@ -24,7 +24,8 @@ struct Target {
 
   /// Fails for a triple or a CPU that LLVM does not know, or that the back end does not serve.
   static llvm::Expected<Target> get(const CodegenOptions &options);
-  bool runsOnHost() const;
+  /// Fails with the reason if the code might hold an instruction that this processor lacks.
+  llvm::Error checkRunsOnHost() const;
   std::unique_ptr<llvm::TargetMachine> createMachine() const;
 };
 

@@ -82,5 +82,16 @@ LogicalResult ADDialect::verifyOperationAttribute(Operation *op, NamedAttribute 
       return op->emitError() << "'ad.host' must be an integer, on a function without a body";
     return success();
   }
+  if (attribute.getName() == kPureAttrName) {
+    auto function = dyn_cast<FunctionOpInterface>(op);
+    if (!function || !function.isExternal() || !isa<UnitAttr>(attribute.getValue()))
+      return op->emitError() << "'ad.pure' takes no value, and goes on a function without a body";
+    return success();
+  }
+  if (attribute.getName() == kReordersSumsAttrName) {
+    if (op->getName().getStringRef() != "scf.for" || !isa<UnitAttr>(attribute.getValue()))
+      return op->emitError() << "'ad.reorders_sums' takes no value, and goes on an 'scf.for'";
+    return success();
+  }
   return op->emitError() << "the 'ad' dialect has no attribute " << attribute.getName();
 }

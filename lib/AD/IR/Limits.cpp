@@ -52,9 +52,9 @@ static LogicalResult checkOp(Operation *op, int depth, int maxNesting) {
   return success();
 }
 
-LogicalResult ad::checkNestingAndShapes(ModuleOp module, int maxNesting) {
+LogicalResult ad::checkNestingAndShapes(Operation *root, int maxNesting) {
   // Counts from the body of a function.
-  return checkOp(module, -1, maxNesting);
+  return checkOp(root, isa<ModuleOp>(root) ? -1 : 0, maxNesting);
 }
 
 namespace {

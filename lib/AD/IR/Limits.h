@@ -9,7 +9,8 @@
 namespace mlir::ad {
 
 /// Refuses regions that nest deeper than `maxNesting`, and shapes of too high a rank or size.
-LogicalResult checkNestingAndShapes(ModuleOp module, int maxNesting);
+/// `root` is a module or a function.
+LogicalResult checkNestingAndShapes(Operation *root, int maxNesting);
 
 /// Refuses a derivative of too high an order.
 LogicalResult checkOrder(ModuleOp module);

@@ -73,14 +73,14 @@ private:
     b.emitResiduals(*op.getBlock());
     SmallVector<Value> outside;
     for (Value scalar : scalars) {
-      outside.push_back(b.getCotangent(scalar));
+      outside.push_back(nest.outside([&] { return b.getSum(scalar); }));
       b.setCotangent(scalar, nullptr);
     }
     for (const Output &output : outputs)
       b.addCotangent(output.yielded, nest.read(b.getCotangent(output.result), output.map));
     if (failed(b.emitTranspose(*op.getBlock(), llvm::IsaPred<tensor::ExtractOp>)))
       return failure();
-    Value term = b.getCotangent(element);
+    Value term = b.getSum(element);
     for (auto [scalar, cotangent] : llvm::zip_equal(scalars, outside))
       b.setCotangent(scalar, cotangent);
     return term;
@@ -88,13 +88,16 @@ private:
 
   LogicalResult emitAdjoint(Value operand, Value element, AffineMap map) {
     auto type = dyn_cast<RankedTensorType>(operand.getType());
-    Destination destination{nullptr, RankedTensorType::get({}, element.getType()), {}};
+    Type kept = b.getSumElement(operand);
+    Destination destination{nullptr, RankedTensorType::get({}, kept), {}};
     if (type)
-      destination = {b.getCotangent(operand), type, b.getSizes(operand)};
+      destination = {b.getSum(operand), type.clone(kept), b.getSizes(operand)};
     Nest nest(b, loops);
     FailureOr<Value> term = emitBody(nest, element);
     if (failed(term) || !*term)
       return term;
+    if (kept != element.getType())
+      term = convertElements(b, *term, kept);
     Value sum = nest.accumulate(*term, destination, map);
     if (type)
       b.setCotangent(operand, sum);
@@ -134,7 +137,8 @@ private:
     AffineMap map = b.getMultiDimIdentityMap(loops.size()).dropResults(isSummed);
     Sizes sizes = applyPermutationMap(map, ArrayRef(loops));
 
-    Type element = gather.getType(), wide = getAccumulatorType(element);
+    Value table = gather.getTensor();
+    Type wide = b.getSumElement(table);
     Value updates;
     {
       Nest nest(b, loops);
@@ -144,9 +148,8 @@ private:
       updates = nest.accumulate(convertElements(b, *term, wide),
                                 {nullptr, getTensorType(sizes, wide), sizes}, map);
     }
-    Value table = gather.getTensor();
     Value sums = createScatterAdd(
-        b, updates, convertElements(b, b.getCotangentOrZero(table), wide), [&](ValueRange kept) {
+        b, updates, b.getSumOrZero(table), [&](ValueRange kept) {
           SmallVector<Value> indices =
               applyMap(b, inverseAndBroadcastProjectedPermutation(map), kept);
           IRMapping mapping;
@@ -168,7 +171,7 @@ private:
           return llvm::map_to_vector(gather.getIndices(),
                                      [&](Value index) { return mapping.lookup(index); });
         });
-    b.setCotangent(table, convertElements(b, sums, element));
+    b.setCotangent(table, sums);
     return success();
   }
 

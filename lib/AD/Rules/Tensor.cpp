@@ -5,6 +5,7 @@
 #include "AD/Rules/Registration.h"
 #include "AD/Support/Values.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -19,10 +20,10 @@ static void addDimFlows(DimOp op, FlowGraph &graph) { graph.addControl(op.getInd
 
 static LogicalResult transposeExtract(ExtractOp op, TransposeBuilder &b) {
   SmallVector<Value> position = b.lookup(op.getIndices());
-  Value old = b.getCotangent(op.getTensor());
-  Value sum = createSum(b, old ? ExtractOp::create(b, old, position) : Value(), b.getCotangent(op));
-  b.setCotangent(op.getTensor(),
-                 InsertOp::create(b, sum, b.getCotangentOrZero(op.getTensor()), position));
+  Value table = op.getTensor(), old = b.getSum(table);
+  Value sum = createSum(b, old ? ExtractOp::create(b, old, position) : Value(),
+                        convertElements(b, b.getCotangent(op), b.getSumElement(table)));
+  b.setCotangent(table, InsertOp::create(b, sum, old ? old : b.getSumOrZero(table), position));
   return success();
 }
 
@@ -49,6 +50,20 @@ struct Slice {
     return InsertSliceOp::create(b, part, tensor, offsets, sizes, strides);
   }
 
+  /// A read with a static stride of 0 has become a gather.
+  void requireDistinctElements() const {
+    for (auto [size, stride] : llvm::zip_equal(sizes, strides)) {
+      if (getConstantIntValue(stride).value_or(0) != 0 || isOneInteger(size))
+        continue;
+      Value moves = arith::CmpIOp::create(b, arith::CmpIPredicate::ne, Index(b, stride).getValue(),
+                                          Index(b, 0).getValue());
+      Value isShort = arith::CmpIOp::create(b, arith::CmpIPredicate::sle, Index(b, size).getValue(),
+                                            Index(b, 1).getValue());
+      cf::AssertOp::create(b, arith::OrIOp::create(b, moves, isShort),
+                           "reverse mode cannot take this slice with a stride of 0");
+    }
+  }
+
   TransposeBuilder &b;
   Sizes offsets, sizes, strides;
 };
@@ -56,14 +71,18 @@ struct Slice {
 
 static LogicalResult transposeExtractSlice(ExtractSliceOp op, TransposeBuilder &b) {
   Slice slice(b, op);
-  Value old = b.getCotangent(op.getSource());
-  Value sum = createSum(b, old ? slice.extract(old, op.getType()) : nullptr, b.getCotangent(op));
-  b.setCotangent(op.getSource(), slice.insert(sum, b.getCotangentOrZero(op.getSource())));
+  slice.requireDistinctElements();
+  Value whole = op.getSource(), old = b.getSum(whole);
+  Value part = convertElements(b, b.getCotangent(op), b.getSumElement(whole));
+  Value sum = createSum(
+      b, old ? slice.extract(old, cast<RankedTensorType>(part.getType())) : nullptr, part);
+  b.setCotangent(whole, slice.insert(sum, old ? old : b.getSumOrZero(whole)));
   return success();
 }
 
 static LogicalResult transposeInsertSlice(InsertSliceOp op, TransposeBuilder &b) {
   Slice slice(b, op);
+  slice.requireDistinctElements();
   Value cotangent = b.getCotangent(op), part = slice.extract(cotangent, op.getSourceType());
   b.addCotangent(op.getSource(), part);
   if (b.isLinear(op.getDest()))

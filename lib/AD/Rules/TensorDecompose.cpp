@@ -122,7 +122,28 @@ static LogicalResult decomposeScatter(ScatterOp op, DecomposeBuilder &b) {
   return b.replace(op, createLoopNest(b, getSizes(b, op.getSource()), op.getDest(), write));
 }
 
+/// With a stride of 0 a slice reads one element many times, which only a gather can transpose.
+static LogicalResult decomposeRepeatingSlice(ExtractSliceOp op, DecomposeBuilder &b) {
+  if (llvm::none_of(op.getMixedStrides(), isZeroInteger))
+    return failure();
+  llvm::SmallBitVector dropped = op.getDroppedDims();
+  Sizes sizes;
+  for (auto [dim, size] : llvm::enumerate(op.getMixedSizes()))
+    if (!dropped[dim])
+      sizes.push_back(size);
+  Nest nest(b, sizes);
+  SmallVector<Value> position;
+  unsigned loop = 0;
+  for (auto [dim, offset, stride] : llvm::enumerate(op.getMixedOffsets(), op.getMixedStrides())) {
+    Index step = dropped[dim] ? Index(b, 0) : Index(b, nest.getIndex(loop++));
+    position.push_back((step * stride + offset).getValue());
+  }
+  return b.replace(
+      op, castTo(b, nest.collect(ExtractOp::create(b, op.getSource(), position)), op.getType()));
+}
+
 void ad::attachTensorDecomposeRules(MLIRContext *context) {
+  attachRule<decomposeRepeatingSlice>(context);
   attachRule<decomposeSplat>(context);
   attachRule<decomposeGenerate>(context);
   attachRule<decomposePad>(context);

@@ -4,6 +4,7 @@
 #include "Objects.h"
 
 #include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 
@@ -59,6 +60,11 @@ LogicalResult compileToFile(OwningOpRef<ModuleOp> module, StringRef path,
     return emitError(loc, "the output must end in '.o' or '.so', but is '") << path << "'";
   if (options.profile)
     return emitError(loc, "only the JIT can profile");
+  std::string headerPath = path.drop_back(kind.size()).str() + ".h";
+  if (auto old = llvm::MemoryBuffer::getFile(headerPath);
+      old && (*old)->getBufferSize() > 0 && !(*old)->getBuffer().contains(headerOpening))
+    return emitError(loc, "the header would replace '")
+           << headerPath << "', which mlir-ad did not write; move it, or name another output";
   llvm::Expected<Target> target = Target::get(options);
   if (!target)
     return report(target.takeError());
@@ -84,7 +90,7 @@ LogicalResult compileToFile(OwningOpRef<ModuleOp> module, StringRef path,
   std::string object = code->finish(*target, llvm::CodeGenFileType::ObjectFile);
   if (failed(report(kind == ".o" ? write(path, object) : linkShared(path, object))))
     return failure();
-  return report(write(path.drop_back(kind.size()).str() + ".h", *header));
+  return report(write(headerPath, *header));
 }
 
 } // namespace mlir::ad

@@ -56,9 +56,8 @@ std::unique_ptr<Executable> Executable::compile(OwningOpRef<ModuleOp> module, St
   if (failed(target))
     return nullptr;
   Location loc = module->getLoc();
-  if (!target->runsOnHost()) {
-    emitError(loc, "this processor cannot run code for '")
-        << target->cpu << "' on " << target->triple;
+  if (llvm::Error error = target->checkRunsOnHost()) {
+    emitError(loc, toString(std::move(error)));
     return nullptr;
   }
   auto loaded = std::make_unique<Loaded>();

@@ -98,7 +98,7 @@ std::string symbolFor(StringRef name) { return "mlir_ad_" + name.str(); }
 FailureOr<std::string> writeHeader(ArrayRef<func::FuncOp> functions) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  stream << "/* Written by mlir-ad. Its functions are at the end. */\n#pragma once\n\n"
+  stream << headerOpening << " Its functions are at the end. */\n#pragma once\n\n"
          << support << "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n"
          << conventions;
   for (func::FuncOp function : functions) {

@@ -5,6 +5,9 @@
 
 namespace mlir::ad {
 
+/// What every header that we write starts with. Such a file may be replaced.
+constexpr StringLiteral headerOpening = "/* Written by mlir-ad.";
+
 /// The symbol of the `AdFunction` for the public function `name`.
 std::string symbolFor(StringRef name);
 /// A C header in which each of `functions` is `ad_<name>`, with typed parameters.

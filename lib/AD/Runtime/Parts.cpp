@@ -67,7 +67,7 @@ FailureOr<Objects> compileInParts(ModuleOp module, const Target &target, bool ch
   // MLIR's share stays on this thread, since the caller's context may not allow others.
   llvm::StdThreadPool workers(llvm::hardware_concurrency(target.threads));
   for (size_t part = 0; part < parts.size(); ++part) {
-    if (failed(codegen::lowerToLLVM(*parts[part], checksNaN)))
+    if (failed(codegen::lowerToLLVM(*parts[part], target, checksNaN)))
       return failure();
     FailureOr<LLVMCode> code = LLVMCode::translate(*parts[part]);
     if (failed(code))

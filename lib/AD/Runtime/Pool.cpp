@@ -1,5 +1,7 @@
 #include "Pool.h"
 
+#include "Context.h"
+
 #include "AD/Runtime/Executable.h"
 
 #include <pthread.h>
@@ -45,14 +47,23 @@ public:
     std::lock_guard lock(mutex);
     idle.push_front({data, bytes});
     idleBytes += bytes;
-    while (idleBytes > maxIdleBytes || idle.size() > maxIdleBlocks) {
+    shrink(maxIdleBlocks);
+  }
+
+  void clear() {
+    std::lock_guard lock(mutex);
+    shrink(0);
+  }
+
+private:
+  void shrink(size_t blocks) {
+    while (idleBytes > maxIdleBytes || idle.size() > blocks) {
       munmap(idle.back().data, idle.back().bytes);
       idleBytes -= idle.back().bytes;
       idle.pop_back();
     }
   }
 
-private:
   std::mutex mutex;
   /// The most recent first, since those are still in cache.
   std::list<AdBuffer> idle;
@@ -90,6 +101,11 @@ void releasePooled(void *data, int64_t bytes) {
     munmap(data, bytes);
   else
     Pool::get().put(data, bytes);
+}
+
+void freeIdleMemory() {
+  dropIdleContexts();
+  Pool::get().clear();
 }
 
 } // namespace mlir::ad

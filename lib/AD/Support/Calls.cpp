@@ -41,7 +41,8 @@ CallGraph::Summary CallGraph::summarize(func::FuncOp function) {
   if (auto found = summaries.find(function); found != summaries.end())
     return found->second;
   size_t position = open.size();
-  Summary summary{function.isExternal() ? Effects::Any : Effects::None, 0, false, position};
+  bool isUnknown = function.isExternal() && !function->hasAttr(ADDialect::kPureAttrName);
+  Summary summary{isUnknown ? Effects::Any : Effects::None, 0, false, position};
   summaries[function] = summary;
   open.push_back(function);
   function.getBody().walk([&](Operation *op) {

@@ -102,6 +102,11 @@ Value ad::convertElements(ImplicitLocOpBuilder &builder, Value value, Type eleme
     return mapElements(builder, value, type, [&](ValueRange elements) -> SmallVector<Value> {
       return {convertElements(builder, elements[0], element)};
     })[0];
+  if (auto complex = dyn_cast<ComplexType>(element)) {
+    Value re = convertElements(builder, complex::ReOp::create(builder, value), complex.getElementType());
+    Value im = convertElements(builder, complex::ImOp::create(builder, value), complex.getElementType());
+    return complex::CreateOp::create(builder, complex, re, im);
+  }
   if (from.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth())
     return arith::ExtFOp::create(builder, type, value);
   return arith::TruncFOp::create(builder, type, value);

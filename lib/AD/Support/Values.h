@@ -21,7 +21,7 @@ Value createZeroLike(ImplicitLocOpBuilder &builder, Value value);
 /// Either may be null, for zero. A sum of tensors has `lhs` as its destination.
 Value createSum(ImplicitLocOpBuilder &builder, Value lhs, Value rhs);
 
-/// Converts between float types, keeping the shape.
+/// Converts between float types, or between complex ones, keeping the shape.
 Value convertElements(ImplicitLocOpBuilder &builder, Value value, Type element);
 
 /// The type that sums of an element type accumulate in: f32 for anything narrower.

@@ -72,6 +72,8 @@ public:
       return failure();
     if (!isActive(nullptr))
       return success();
+    if (Operation *writer = findHiddenWrite(source, active))
+      return refuseHiddenWrite(writer);
     // The memory is then read and written behind calls, or through pointers.
     Operation *culprit = source;
     source.getBody().walk([&](Operation *op) {
@@ -150,6 +152,34 @@ private:
     return success();
   }
 
+  /// The op that may put an active value into a global, or into state that we cannot see.
+  Operation *findHiddenWrite(func::FuncOp function, const Reached &varied) {
+    Operation *found = nullptr;
+    function.walk([&](Operation *op) {
+      Positions operands = getReached(op->getOperands(), varied);
+      if (operands.empty())
+        return WalkResult::advance();
+      func::FuncOp callee = derivation.flows.getTransparentCallee(op, Flow::Derivative);
+      if (callee && searched.insert(callee).second)
+        found = findHiddenWrite(
+            callee, derivation.flows.findDependents(callee, operands, Flow::Derivative));
+      else if (!callee && derivation.flows.state.getEffects(op, /*countsUnknown=*/true).writes)
+        found = op;
+      return found ? WalkResult::interrupt() : WalkResult::advance();
+    });
+    return found;
+  }
+
+  LogicalResult refuseHiddenWrite(Operation *op) {
+    if (derivation.flows.state.getEffects(op, /*countsUnknown=*/false).writes)
+      return refuse(op, "the derivative would pass through a global",
+                    "pass the value on as an argument or a result, or store it through "
+                    "'ad.stop_gradient'");
+    return refuse(op, "it may keep an active value, which another such op may give back",
+                  "pass its operands through 'ad.stop_gradient', or declare the functions without "
+                  "a body that have no side effects 'ad.pure'");
+  }
+
   LogicalResult refuseMemory(Operation *op) {
     return refuse(op, "the derivative would pass through memory",
                   "differentiate before bufferization, on tensors and 'scf' loops");
@@ -192,6 +222,7 @@ private:
   func::FuncOp source;
   Reached active;
   DenseMap<Value, Value> tangents;
+  DenseSet<Operation *> searched;
 };
 
 } // namespace

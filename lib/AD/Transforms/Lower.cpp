@@ -179,6 +179,10 @@ void ad::lowerDialect(Program &program) {
 
   program.module.walk([&](Operation *op) {
     op->removeDiscardableAttr(ADDialect::kCheckpointAttrName);
+    if (options.lowerLinearOps) {
+      op->removeDiscardableAttr(ADDialect::kReordersSumsAttrName);
+      op->removeDiscardableAttr(ADDialect::kPureAttrName);
+    }
     if (isa<StopGradientOp>(op) || (isa<BarrierOp>(op) && options.lowerLinearOps))
       replaceOp(op, op->getOperand(0));
     else if (isa<CheckpointOp>(op))

@@ -42,7 +42,7 @@ constexpr size_t kStackPerFunction = size_t{32} << 10, kOrdinaryStack = size_t{4
 
 /// Each module is a symbol table, and so a program of its own.
 LogicalResult runStage(ModuleOp root, Stage stage, const DifferentiateOptions &options) {
-  if (failed(checkNestingAndShapes(root, kMaxNestingToDifferentiate)))
+  if (failed(checkNestingAndShapes(root, kMaxNestingToCompile)))
     return failure();
   WalkResult walked = root.walk([&](ModuleOp module) -> WalkResult {
     size_t stack = kStackPerFunction * llvm::range_size(module.getOps<func::FuncOp>());

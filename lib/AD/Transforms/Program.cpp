@@ -1,7 +1,11 @@
 #include "AD/Transforms/Program.h"
 
+#include "AD/IR/Limits.h"
 #include "AD/Support/Calls.h"
+#include "AD/Support/Values.h"
 #include "AD/Transforms/Derivation.h"
+
+#include "mlir/Dialect/UB/IR/UBOps.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -92,6 +96,16 @@ LogicalResult Program::resolveOnce(Operation *user, Stage stage) {
   return result;
 }
 
+/// The primal may select poison away, but a coefficient that holds it would spoil a sum.
+static void replacePoison(ub::PoisonOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  if (!isa<TensorType>(op.getType()) && isDifferentiable(op.getType()))
+    replaceOp(op, createZero(b, op.getType()));
+  else if (auto tensor = dyn_cast<RankedTensorType>(op.getType());
+           tensor && tensor.hasStaticShape() && isDifferentiable(tensor))
+    replaceOp(op, createZero(b, tensor, getAsIndexOpFoldResult(op.getContext(), tensor.getShape())));
+}
+
 LogicalResult Program::prepare(func::FuncOp function) {
   SetVector<Operation *> reached;
   reached.insert(function);
@@ -101,8 +115,10 @@ LogicalResult Program::prepare(func::FuncOp function) {
     Operation *user = reached[next];
     if (prepared.contains(user))
       continue;
-    if (failed(resolveOnce(user, Stage::All)))
+    if ((!isDerived(user) && failed(checkNestingAndShapes(user, kMaxNestingToDifferentiate))) ||
+        failed(resolveOnce(user, Stage::All)))
       return failure();
+    user->walk(replacePoison);
     user->walk([&](Operation *op) {
       hasTapes |= isa<TapeOp, UntapeOp>(op);
       // The function of an `ad.custom_transpose` may be one that only forward mode can resolve.

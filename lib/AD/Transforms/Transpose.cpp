@@ -15,21 +15,38 @@ public:
         linearity(derivation.flows, source, select(source.getArguments(), linear)) {}
 
   bool isLinear(Value value) const override { return linearity.isLinear(value); }
-  Value getCotangent(Value value) const override { return cotangents.lookup(value); }
+
+  Value getCotangent(Value value) override {
+    Value sum = cotangents.lookup(value);
+    return sum ? convertElements(*this, sum, getElementTypeOrSelf(value)) : nullptr;
+  }
 
   Value getCotangentOrZero(Value value) override {
     Value cotangent = getCotangent(value);
-    if (cotangent)
-      return cotangent;
-    return ZeroOp::create(*this, value.getType(),
-                          getDynamicSizes(*this, value.getType(), getSizes(value)));
+    return cotangent ? cotangent : createZero(value, getElementTypeOrSelf(value));
+  }
+
+  Type getSumElement(Value value) override {
+    Type own = getElementTypeOrSelf(value), wide = getAccumulatorType(own);
+    return wide != own && hasSeveralTerms(value) ? wide : own;
+  }
+
+  Value getSum(Value value) override {
+    Value sum = cotangents.lookup(value);
+    return sum ? convertElements(*this, sum, getSumElement(value)) : nullptr;
+  }
+
+  Value getSumOrZero(Value value) override {
+    Value sum = getSum(value);
+    return sum ? sum : createZero(value, getSumElement(value));
   }
 
   void addCotangent(Value value, Value cotangent) override {
     if (isEmptyTensor(value.getType()))
       return;
     if (cotangent && isLinear(value) && hasRightType(value, cotangent))
-      cotangents[value] = createSum(*this, getCotangent(value), cotangent);
+      cotangents[value] =
+          createSum(*this, getSum(value), convertElements(*this, cotangent, getSumElement(value)));
   }
 
   void setCotangent(Value value, Value cotangent) override {
@@ -68,10 +85,13 @@ public:
     Operation *outerOp = current;
     for (Operation &op : llvm::reverse(block)) {
       if (isa<ZeroOp>(op) || (isLeaf && isLeaf(&op)) ||
-          llvm::none_of(op.getResults(), [&](Value result) { return getCotangent(result); }))
+          llvm::none_of(op.getResults(), [&](Value result) { return cotangents.lookup(result); }))
         continue;
       setLoc(op.getLoc());
       current = &op;
+      // These sums are complete, and the rule may ask for them from within a region.
+      for (Value result : op.getResults())
+        cotangents[result] = getCotangent(result);
       if (failed(emitOp(&op)) || hasFailed)
         return failure();
     }
@@ -86,8 +106,27 @@ public:
   bool hasFailed = false;
 
 private:
+  /// Whether the value has more than one use, or one in a region that may run again.
+  static bool hasSeveralTerms(Value value) {
+    auto uses = llvm::filter_to_vector(value.getUsers(), [](Operation *user) {
+      return !isa<SizedOp>(user) || !user->use_empty();
+    });
+    return uses.size() > 1 || (uses.size() == 1 && uses[0]->getBlock() != value.getParentBlock());
+  }
+
+  static Type withElement(Type type, Type element) {
+    auto shaped = dyn_cast<ShapedType>(type);
+    return shaped ? shaped.clone(element) : element;
+  }
+
+  Value createZero(Value value, Type element) {
+    return ZeroOp::create(*this, withElement(value.getType(), element),
+                          getDynamicSizes(*this, value.getType(), getSizes(value)));
+  }
+
   bool hasRightType(Value value, Value cotangent) {
-    if (value.getType() == cotangent.getType())
+    if (value.getType() == cotangent.getType() ||
+        withElement(value.getType(), getSumElement(value)) == cotangent.getType())
       return true;
     hasFailed = true;
     emitError() << "the transpose rule of '" << current->getName() << "' gave a cotangent of type "

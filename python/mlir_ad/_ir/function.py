@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,7 +33,7 @@ class HostFunction:
     def declaration(self, number: int) -> str:
         return (
             f"func.func private @{self.name}{signature(self.argument_types, self.result_types)} "
-            f"attributes {{ad.host = {number} : i64}}"
+            f"attributes {{ad.host = {number} : i64{', ad.pure' if self.result_types else ''}}}"
         )
 
 
@@ -139,7 +139,8 @@ class Module:
     host_functions: list[HostFunction]
 
 
-def link(entry: Function) -> Module:
+def link(entry: Function, is_library: bool = False) -> Module:
+    """A library keeps its symbols' names, which no other module has."""
     if entry.free_sizes:
         raise ValueError(f"the dynamic size {entry.free_sizes[0]} is used outside its own function")
     found: dict[str, Definition] = {}
@@ -154,4 +155,24 @@ def link(entry: Function) -> Module:
     text = [d.definition(d is entry) for d in found.values() if isinstance(d, Function)]
     text += [function.declaration(number) for number, function in enumerate(hosted)]
     libraries = [d.bytecode for d in found.values() if isinstance(d, Library)]
-    return Module(entry.name, "\n".join(text), libraries, hosted)
+    module = Module(entry.name, "\n".join(text), libraries, hosted)
+    return _number_symbols(module, found.values()) if hosted and not is_library else module
+
+
+def _number_symbols(module: Module, definitions: Collection[Definition]) -> Module:
+    """Replaces the digests in names by serial numbers, so that the object cache knows the text.
+
+    The digest of a callback, and so of each caller, holds an address, which differs between runs.
+    """
+    fixed = {host.name for d in definitions if isinstance(d, Library) for host in d.references}
+    names = {
+        d.name: f"{d.name.rpartition('_')[0]}_{number:024x}"
+        for number, d in enumerate(definitions)
+        if not isinstance(d, Library) and d.name not in fixed
+    }
+    return Module(
+        names[module.entry],
+        re.sub(r"(?<=@)\w+", lambda name: names.get(name[0], name[0]), str(module.text)),
+        module.libraries,
+        [dataclasses.replace(f, name=names.get(f.name, f.name)) for f in module.host_functions],
+    )

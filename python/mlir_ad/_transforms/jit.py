@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-import pickle
 import types
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -130,6 +129,8 @@ class Jitted(_native.Dispatcher):
         self._fun, self._dynamic_axes, self._profiles = fun, dynamic_axes, profile
         self._traces: dict[Hashable, tuple[Closure, trees.TreeDef]] = {}
         self._modules: dict[Hashable, Traced] = {}
+        #: The options that it was pickled with.
+        self._numerics: dict[str, Any] = {}
         self._instances.add(self)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -144,7 +145,7 @@ class Jitted(_native.Dispatcher):
         traced, _ = self._link(call, [*map(abstract_type, call.leaves)])
         if traced is None:
             raise TypeError(f"cannot lower {label_of(self._fun)}, which closes over a traced value")
-        return Lowered(traced, options.current(), self)
+        return Lowered(traced, self._settings(), self)
 
     def profile(self) -> list[KernelProfile]:
         """The time of each kernel so far, slowest first. It needs `jit(..., profile=True)`."""
@@ -158,6 +159,9 @@ class Jitted(_native.Dispatcher):
         self._forget()
         self._traces.clear()
         self._modules.clear()
+
+    def _settings(self) -> options.Options:
+        return options.current()._replace(**self._numerics)
 
     def _take_apart(self, args: Sequence[Any], kwargs: dict[str, Any]) -> _Call:
         places: dict[Any, Any] = {
@@ -228,7 +232,7 @@ class Jitted(_native.Dispatcher):
         return self._modules[key], guard
 
     def _prepare(self, /, *args: Any, **kwargs: Any) -> tuple[Any, ...] | None:
-        settings = options.current()
+        settings = self._settings()
         if settings.disable_jit:
             return None
         out = kwargs.pop("out", None) if self._takes_out else None
@@ -255,7 +259,7 @@ class Jitted(_native.Dispatcher):
         return out
 
     def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        settings = options.current()
+        settings = self._settings()
         if settings.disable_jit:
             return self._fun(*args, **kwargs)
         call = self._take_apart(args, kwargs)
@@ -281,21 +285,19 @@ class Jitted(_native.Dispatcher):
             "takes_out": self._takes_out,
             "function": storage.dump_function(self._fun, is_needed=not traces),
             "options": (self._positions, sorted(self._names), self._dynamic_axes, self._profiles),
+            "numerics": {name: getattr(self._settings(), name) for name in storage.NUMERIC_OPTIONS},
             "traces": traces,
         }
         return _unpickle, (storage.VERSION, state)
 
 
 def _unpickle(version: int, state: dict[str, Any]) -> Jitted:
-    if version > storage.VERSION:
-        raise pickle.UnpicklingError(
-            f"this function was pickled in format {version} by a later release of mlir-ad, and "
-            f"release {_native.version} reads formats up to {storage.VERSION}"
-        )
+    state = storage.upgrade(version, state)
     jitted = Jitted(
         storage.StoredFunction(state["name"], state["takes_out"], state["function"]),
         *state["options"],
     )
+    jitted._numerics = state["numerics"]
     jitted._modules.update(storage.load_trace(trace, jitted._profiles) for trace in state["traces"])
     return jitted
 

@@ -62,7 +62,7 @@ class _Exposed:
             )
         if any(isinstance(x, Tracer) for x in self._captures):
             raise TypeError(f"{label_of(fun)} closes over a traced value; pass it as an argument")
-        module = link(function)
+        module = link(function, is_library=True)
         wrt = [i for i in range(structure.child(0).num_leaves) if is_inexact(types[i].dtype)]
         suffix = f"_{digest(module.entry, repr(wrt))}"
         bytecode, descriptions, self.sites = source_of(module, options.current()).expose_kinks(

@@ -7,43 +7,56 @@ import pickle
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
+from mlir_ad import _native
 from mlir_ad._core import options, trees
 from mlir_ad._core.array import WeakArray, snapshot, wrap
 from mlir_ad._core.compilation import source_of
 from mlir_ad._ir.function import HostFunction, Module
 from mlir_ad._ir.sizes import is_dynamic, new_size
 from mlir_ad._ir.types import ArrayType
+from mlir_ad._transforms import stored_code
 from mlir_ad._transforms.dynamic_axes import size_named
 from mlir_ad._transforms.lowered import Traced
 
-VERSION = 1
+VERSION = 2
+
+#: The options that decide a function's values, and so travel with it.
+NUMERIC_OPTIONS = ("ties", "strong_zero")
 
 
-class StoredFunction:
-    """Stands for the Python function, which is unpickled only if it must be traced again."""
+class StoredFunction(stored_code.StoredCode):
+    """The Python function of a `jit` function, which is needed only to trace it again."""
 
-    def __init__(self, name: str, takes_out: bool, pickled: bytes | None) -> None:
-        self.__name__, self.takes_out, self.pickled = name, takes_out, pickled
-        self._function: Callable[..., Any] | None = None
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self.pickled is None:
-            raise TypeError(
-                f"{self.__name__} was pickled without its Python function, so it cannot be "
-                "transformed, and takes only the shapes and dtypes that it had been called with"
-            )
-        self._function = self._function or pickle.loads(self.pickled)
-        return self._function(*args, **kwargs)
+    def __init__(self, name: str, takes_out: bool, pickled: stored_code.Pickled | None) -> None:
+        super().__init__(name, pickled)
+        self.takes_out = takes_out
 
 
-def dump_function(fun: Callable[..., Any], is_needed: bool) -> bytes | None:
+def upgrade(version: int, state: dict[str, Any]) -> dict[str, Any]:
+    """The state in the current format."""
+    if version > VERSION:
+        raise pickle.UnpicklingError(
+            f"this function was pickled in format {version} by a later release of mlir-ad, and "
+            f"release {_native.version} reads formats up to {VERSION}"
+        )
+    if version == 1:
+        # It recorded neither the version of Python nor any option.
+        state["function"] = state["function"] and (None, state["function"])
+        state["numerics"] = {}
+        for trace in state["traces"]:
+            trace["host_functions"] = [
+                (name, (None, run), *types) for name, run, *types in trace["host_functions"]
+            ]
+    return state
+
+
+def dump_function(fun: Callable[..., Any], is_needed: bool) -> stored_code.Pickled | None:
     if isinstance(fun, StoredFunction):
         return fun.pickled
     try:
-        return cloudpickle.dumps(fun)
+        return stored_code.dump(fun)
     except (pickle.PicklingError, TypeError):
         if is_needed:
             raise
@@ -83,7 +96,7 @@ def dump_trace(key: Any, traced: Traced) -> dict[str, Any]:
         "host_functions": [
             (
                 f.name,
-                cloudpickle.dumps(f.run),
+                stored_code.dump(f.run),
                 _dump_types(f.argument_types),
                 _dump_types(f.result_types),
             )
@@ -99,7 +112,7 @@ def dump_trace(key: Any, traced: Traced) -> dict[str, Any]:
 def load_trace(stored: dict[str, Any], profiles: bool) -> tuple[Hashable, Traced]:
     arguments, keywords, static, count = stored["call"]
     hosted = [
-        HostFunction(name, pickle.loads(run), _load_types(inputs), _load_types(outputs))
+        HostFunction(name, stored_code.StoredCode("a callback", run), _load_types(inputs), _load_types(outputs))
         for name, run, inputs, outputs in stored["host_functions"]
     ]
     traced = Traced(

@@ -19,6 +19,8 @@ public:
   /// Checks the indices of `access` that are known by now.
   void checkBounds(const Access &access, Location loc);
   Value valueOf(Expr expr) const { return values.at(expr); }
+  /// Where `access` is so far, its irregular terms aside.
+  Value pointerOf(const Access &access) const { return pointers.at(&access); }
   bool isVector(const Access &access) const { return access.loops() & vectorLoops; }
 
   Value load(const Access &access, Type element, Bounds bounds = Bounds::Trusted);

@@ -62,7 +62,8 @@ void KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange o
     tasks = code.callBack(offsetof(AdContext, parallel), {address, closure, code.integer(most)},
                           code.getI64Type());
   }
-  if (plan.mayFail() || plan.scratchBytes != 0)
+  if (plan.mayFail() ||
+      task.walk([](kernel::CheckOp) { return WalkResult::interrupt(); }).wasInterrupted())
     code.checkStatus();
   if (tasks)
     combinePartials(code, plan, operands, tasks);

@@ -1,6 +1,8 @@
 // Emits any nest as loops, of which one works on vectors.
 
 #include "Emit/Iteration.h"
+#include "Emit/Period.h"
+#include "Emit/Revisits.h"
 
 namespace mlir::ad::codegen {
 namespace {
@@ -149,19 +151,71 @@ private:
     iteration.store(space.writes[position], total);
   }
 
+  int64_t strideOf(unsigned loop) const { return loop == schedule.vectorLoop ? schedule.lanes : 1; }
+
+  /// The most steps that those of `loops` take together that lie at the depths `from` up to `to`.
+  Size mostSteps(size_t from, size_t to, LoopSet loops = ~LoopSet(0)) const {
+    Size steps = 1;
+    for (unsigned loop : ArrayRef(schedule.order).take_front(to).drop_front(from))
+      if (loops & loopBit(loop))
+        steps *= code.divide(space.bounds[loop] + (strideOf(loop) - 1), strideOf(loop));
+    return steps;
+  }
+
+  /// The loop at `depth`, up to `end`.
+  SummingLoop describeLoop(size_t depth, const Size &end, const Iteration &iteration) const {
+    unsigned loop = schedule.order[depth];
+    SummingLoop summing{end, strideOf(loop), mostSteps(depth, depth + 1)};
+    size_t open = 0;
+    for (auto [position, write] : llvm::enumerate(nest.writes)) {
+      size_t anchor = anchors[position];
+      open += anchor <= depth;
+      LoopSet repeating = ~distinctLoops(write.indices, nest.sizes);
+      if (write.combiner != Combiner::addf || !(repeating & loopBit(loop)))
+        continue;
+      if (anchor <= depth) {
+        summing.inRegisters.push_back({open - 1, mostSteps(depth + 1, innermost())});
+        continue;
+      }
+      std::optional<MemorySum> sum =
+          findRevisited(stage, position, ArrayRef(schedule.order).drop_front(depth), iteration);
+      if (!sum)
+        continue;
+      sum->termsPerStep = mostSteps(depth + 1, anchor, repeating);
+      if (iteration.isVector(space.writes[position]) &&
+          depthOf(loopBit(*schedule.vectorLoop)) <= depth)
+        sum->extents.push_back(
+            {lanesInUse, space.writes[position].strides[*schedule.vectorLoop], schedule.lanes});
+      summing.inMemory.push_back(*sum);
+    }
+    return summing;
+  }
+
   Code::Values emitLoop(size_t depth, Iteration &outer, ValueRange totals) {
     unsigned loop = schedule.order[depth];
     const Size &size = space.sizes[loop];
-    auto steps = [&](const Size &from, const Size &to, int64_t step, bool isMasked,
-                     ValueRange carried) {
-      return code.loop(from, to, step, carried, [&](Size counter, ValueRange running) {
-        Iteration inner = outer;
-        inner.advance(loop, counter, isMasked ? inner.lanes.below(size - counter) : nullptr);
-        return emitDepth(depth + 1, inner, running);
+    auto step = [&](const Size &counter, bool isMasked, ValueRange running) {
+      Iteration inner = outer;
+      inner.advance(loop, counter, isMasked ? inner.lanes.below(size - counter) : nullptr);
+      if (loop == schedule.vectorLoop && depth + 1 < innermost())
+        lanesInUse = isMasked ? code.min(size - counter, schedule.lanes) : schedule.lanes;
+      return emitDepth(depth + 1, inner, running);
+    };
+    auto steps = [&](const Size &end, bool isMasked) {
+      SummingLoop summing = describeLoop(depth, end, outer);
+      Size iterations = summing.stride;
+      for (unsigned inner : ArrayRef(schedule.order).drop_front(depth + 1))
+        iterations *= space.bounds[inner];
+      return summing.emit(stage.emission, totals, [&](Size counter, ValueRange running) {
+        // A call would take the registers of the innermost loop, and tiles keep that one short.
+        if (depth + 1 < innermost())
+          pollInLoop(stage.emission, code.divide(counter, summing.stride), summing.mostSteps,
+                     iterations);
+        return step(counter, isMasked, running);
       });
     };
     if (loop != schedule.vectorLoop)
-      return steps(0, size, 1, false, totals);
+      return steps(size, false);
     int64_t lanes = schedule.lanes;
     bool isEven = size.constant().value_or(1) % lanes == 0;
     double bodyCycles = 0;
@@ -169,12 +223,12 @@ private:
       bodyCycles += cyclesOf(computed);
     if (!isEven && stage.emission.target.hasMasks &&
         (bodyCycles >= maskedBodyCycles || depth + 1 < innermost()))
-      return steps(0, size, lanes, true, totals);
+      return steps(size, true);
     Size whole = code.divide(size, lanes) * lanes;
-    Code::Values sums = steps(0, whole, lanes, false, totals);
+    Code::Values sums = steps(whole, false);
     return code.choose(
         code.compare(Code::Predicate::ne, whole, size),
-        [&] { return steps(whole, whole + 1, lanes, true, sums); }, [&] { return sums; });
+        [&] { return step(whole, true, sums); }, [&] { return sums; });
   }
 
   StageEmitter &stage;
@@ -185,6 +239,8 @@ private:
   SmallVector<SmallVector<Expr>> computedAt;
   /// For each write, the depth at which it goes to memory.
   SmallVector<size_t> anchors;
+  /// In the step of the vector loop that is being emitted, if other loops lie inside it.
+  Size lanesInUse;
 };
 
 } // namespace

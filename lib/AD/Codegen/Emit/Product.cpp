@@ -1,6 +1,10 @@
 // Emits a matrix product, of any index order, as blocks for the micro-kernel.
 
 #include "Emit/MicroKernel.h"
+#include "Emit/Period.h"
+#include "Emit/Sums.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <cmath>
 
@@ -40,7 +44,7 @@ public:
       band.sums.push_back({space.sizes[loop], a.strides[loop], b.strides[loop]});
     if (band.sums.empty())
       band.sums.push_back({1, 0, 0});
-    emitLoops(movingB, band, &ProductEmitter::emitBlocks);
+    emitMoving(movingB, band);
   }
 
 private:
@@ -88,12 +92,42 @@ private:
     return band;
   }
 
-  void emitLoops(ArrayRef<unsigned> loops, const Band &band, void (ProductEmitter::*body)(Band)) {
-    if (loops.empty())
-      return (this->*body)(band);
-    code.loop(0, space.sizes[loops[0]], 1, [&](Size counter) {
-      emitLoops(loops.drop_front(), moved(band, loops[0], counter), body);
+  /// Emits `loop` in steps of `stride`. The loops in `entered` lie around it.
+  void emitSteps(unsigned loop, const Size &end, int64_t stride, const Band &band,
+                 function_ref<void(Band, Size)> body) {
+    llvm::SaveAndRestore inside(entered, entered | loopBit(loop));
+    auto stepsOf = [&](unsigned own, int64_t step) {
+      return code.divide(space.bounds[own] + (step - 1), step);
+    };
+    SummingLoop summing{end, stride, stepsOf(loop, stride)};
+    MemorySum sum{element, [&] { return band.c; }};
+    Size iterations = partSteps * stride;
+    for (unsigned other : space.loops()) {
+      if (entered & loopBit(other))
+        continue;
+      iterations *= space.bounds[other];
+      if (c.strides[other] != 0)
+        sum.extents.push_back({space.sizes[other], c.strides[other], space.bounds[other]});
+      else if (!llvm::is_contained(innerSums, other))
+        sum.termsPerStep *= space.bounds[other];
+      else if (other == innerSums[0])
+        sum.termsPerStep *= stepsOf(other, block);
+    }
+    if (c.strides[loop] == 0)
+      summing.inMemory.push_back(sum);
+    llvm::SaveAndRestore outerStrides(partSteps, partSteps * stride);
+    summing.emit(stage.emission, [&](Size counter) {
+      pollInLoop(stage.emission, code.divide(counter, stride), summing.mostSteps,
+                 iterations, /*isProduct=*/true);
+      body(moved(band, loop, counter), counter);
     });
+  }
+
+  void emitMoving(ArrayRef<unsigned> loops, const Band &band) {
+    if (loops.empty())
+      return emitBlocks(band);
+    emitSteps(loops[0], space.sizes[loops[0]], 1, band,
+              [&](Band inner, Size) { emitMoving(loops.drop_front(), inner); });
   }
 
   void emitBlocks(Band band) {
@@ -103,8 +137,7 @@ private:
     int64_t step = block;
     if (count.isStatic())
       step = llvm::divideCeil(*count.constant(), llvm::divideCeil(*count.constant(), block));
-    code.loop(0, count, step, [&](Size first) {
-      Band part = moved(band, innerSums[0], first);
+    emitSteps(innerSums[0], count, step, band, [&](Band part, Size first) {
       part.sums[0].count = code.min(step, count - first);
       emitPanels(part);
     });
@@ -114,8 +147,7 @@ private:
     const Size &columns = space.sizes[schedule.column];
     int64_t width = band.vectors * lanes;
     Size whole = code.divide(columns, width) * width;
-    code.loop(0, whole, width, [&](Size first) {
-      Band panel = moved(band, schedule.column, first);
+    emitSteps(schedule.column, whole, width, band, [&](Band panel, Size) {
       panel.columns = width;
       panel.maskedVectors = 0;
       emitPanel(panel);
@@ -136,7 +168,15 @@ private:
     bool isCompact = band.sums.size() == 1 && band.sums[0].strideB == band.vectors * lanes;
     if (readers >= (isCompact ? 8 : 1) * rowsWorthPacking)
       packPanel(stage.emission, band);
-    emitLoops(sharingB, band, &ProductEmitter::emitRows);
+    emitSharing(sharingB, band);
+  }
+
+  void emitSharing(ArrayRef<unsigned> loops, const Band &band) {
+    if (loops.empty())
+      return emitRows(band);
+    code.loop(0, space.sizes[loops[0]], 1, [&](Size counter) {
+      emitSharing(loops.drop_front(), moved(band, loops[0], counter));
+    });
   }
 
   void emitRows(Band band) {
@@ -151,8 +191,6 @@ private:
     emitBand(stage.emission, last);
   }
 
-  static constexpr int64_t maxBlockTerms = 320;
-
   StageEmitter &stage;
   Code &code;
   const LoopSpace &space;
@@ -166,6 +204,9 @@ private:
   int64_t block = 0;
   /// How many rows use each element of `b`.
   double readers = 1;
+  /// The loops around the code that is being emitted, and the product of their strides.
+  LoopSet entered = 0;
+  int64_t partSteps = 1;
 };
 
 } // namespace

@@ -24,10 +24,16 @@ struct Emission {
   const Target &target;
   /// Gives `maxPanelBytes` of the task's own memory.
   function_ref<Value()> panel = {};
+  /// Gives more of that memory. The number of bytes must be known when the task starts.
+  function_ref<Value(const Size &)> borrow = {};
+  /// The number of the task, if this is one.
+  std::optional<Size> task = {};
 };
 
 /// The block of a matrix that a product works on at one time stays well inside the cache.
 constexpr int64_t maxPanelBytes = l2Bytes / 8;
+/// The micro-kernel sums at most this many terms in registers before it adds them to memory.
+constexpr int64_t maxBlockTerms = 320;
 
 struct StageEmitter {
   StageEmitter(Emission &emission, const Nest &nest, const Views &views,

@@ -1,6 +1,8 @@
 // Emits what one thread does of a kernel.
 
 #include "Emit/Kernel.h"
+#include "Emit/Period.h"
+#include "Emit/Sums.h"
 
 #include <cmath>
 
@@ -18,15 +20,35 @@ public:
 
   void run() {
     loadClosure();
-    Value scratch;
-    if (plan.scratchBytes != 0) {
+    // How much memory the sums need is known only once they are emitted.
+    auto scratch = code.make<LLVM::PoisonOp>(code.pointerType());
+    Size bytes = plan.scratchBytes;
+    auto panel = [&] { return code.atByte(scratch, plan.panelOffset); };
+    auto borrow = [&](const Size &more) {
+      OpBuilder::InsertionGuard guard(code);
+      code.setInsertionPoint(scratch);
+      Size offset = code.divide(bytes + (cacheLineBytes - 1), cacheLineBytes) * cacheLineBytes;
+      bytes = offset + more;
+      code.setInsertionPointAfter(scratch);
+      return code.atByte(scratch, offset);
+    };
+    emission.panel = panel;
+    emission.borrow = borrow;
+    emission.task = index;
+    emitStages(scratch);
+    if (bytes != 0) {
+      OpBuilder::InsertionGuard guard(code);
+      code.setInsertionPoint(scratch);
       Value buffers =
           code.load(code.pointerType(), code.contextField(offsetof(AdContext, scratch)));
-      scratch =
-          code.reserve(code.atByte(buffers, index * int64_t(sizeof(AdBuffer))), plan.scratchBytes);
+      scratch.replaceAllUsesWith(
+          code.reserve(code.atByte(buffers, index * int64_t(sizeof(AdBuffer))), bytes));
     }
-    auto panel = [&] { return code.atByte(scratch, plan.panelOffset); };
-    emission.panel = panel;
+    scratch.erase();
+  }
+
+private:
+  void emitStages(Value scratch) {
     for (const KernelPlan::Partial &partial : plan.partials)
       startPartial(partial, code.atByte(scratch, partial.offset));
     for (const KernelPlan::Local &local : plan.locals)
@@ -40,7 +62,6 @@ public:
     stage.emit();
   }
 
-private:
   void loadClosure() {
     Block &body = plan.launch.getBody().front();
     for (BlockArgument argument : body.getArguments()) {
@@ -89,11 +110,22 @@ private:
     double share = std::ceil(plan.steps.estimate() / double(emission.target.threads));
     bool isEven = plan.granule % plan.tile == 0 && plan.steps.isStatic() &&
                   *plan.steps.constant() % plan.tile == 0;
-    code.loop(begin, end, plan.tile, [&](Size start) {
+    Size highest = double(plan.tile) < plan.steps.estimate() ? plan.tile : plan.steps;
+    SummingLoop tiles{end - begin, plan.tile, code.divide(plan.steps + (plan.tile - 1), plan.tile)};
+    for (const KernelPlan::Partial &partial : plan.partials)
+      if (partial.combiner == Combiner::addf && tiles.mostSteps != 1)
+        tiles.inMemory.push_back(describeSum(partial, highest));
+    Size iterations = 0;
+    for (const Nest &nest : plan.stages)
+      iterations += code.divide(countIterations(nest, nest.allLoops(), highest),
+                                matrixFactors(nest) ? productSpeed : 1);
+    tiles.emit(emission, [&](Size offset) {
+      pollInLoop(emission, code.divide(offset, plan.tile), tiles.mostSteps, iterations);
+      Size start = begin + offset;
       Tile tile{start, plan.tile, double(plan.tile)};
       if (!isEven)
         tile = {start, code.min(plan.tile, end - start),
-                std::min(std::max(share, 16.0), double(plan.tile))};
+                std::min(std::max(share, 16.0), double(plan.tile)), highest};
       for (const KernelPlan::Local &local : plan.locals) {
         View &view = views[local.array];
         view.offset = 0 - (start * local.rows.height + local.rows.offset) *
@@ -106,6 +138,40 @@ private:
         stage.emit();
       }
     });
+  }
+
+  static Size countIterations(const Nest &nest, LoopSet loops, const Size &height) {
+    Size count = 1;
+    for (auto [loop, size] : llvm::enumerate(nest.sizes))
+      if (loops & loopBit(loop))
+        count *= loop == *nest.swept ? height : size;
+    return count;
+  }
+
+  /// What tiles of up to `height` steps add to `partial`.
+  MemorySum describeSum(const KernelPlan::Partial &partial, const Size &height) {
+    const View &view = views[partial.array];
+    Size count = product(view.layout.sizes);
+    MemorySum sum{getElementTypeOrSelf(partial.array),
+                  [pointer = view.pointer] { return pointer; },
+                  {{count, 1, count}}};
+    // A tile sums into one element in registers.
+    if (count == 1)
+      return sum;
+    for (const Nest &nest : plan.stages) {
+      for (const Write &write : nest.writes) {
+        if (write.array != partial.array)
+          continue;
+        sum.termsPerStep = countIterations(nest, ~distinctLoops(write.indices, nest.sizes), height);
+        if (matrixFactors(nest))
+          sum.termsPerStep = code.divide(sum.termsPerStep, maxBlockTerms) + 1;
+        sum.positions = 1;
+        for (auto [index, size] : llvm::zip(write.indices, view.layout.sizes))
+          if (!index->loops || !tellsLoopsApart(index, nest.sizes))
+            sum.positions *= size;
+      }
+    }
+    return sum;
   }
 
   const Nest *busiestStage() const {

@@ -51,8 +51,11 @@ void formKernels(ModuleOp module, const Target &target, bool fuses) {
     if (fuses) {
       gatherSliceSums(function);
       batchProductsOverSteps(function);
-      scalarizeCarries(function);
     }
+    sumStepsInBlocks(function);
+    widenPlainSums(function, fuses);
+    if (fuses)
+      scalarizeCarries(function);
     insertChecks(function.front(), program.shapes);
     if (fuses) {
       importNests(program, function.front());

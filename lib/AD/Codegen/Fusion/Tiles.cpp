@@ -8,8 +8,9 @@ namespace mlir::ad::codegen {
 namespace {
 
 constexpr double stageEntryCycles = 15;
-/// A sum starts afresh after this many terms, which bounds its rounding error.
-constexpr double maxTermsPerTile = 1 << 16;
+/// A sum over one loop stores nothing and so may be of any length. It is cut into tiles of this
+/// many terms, between which the call can be cancelled.
+constexpr int64_t maxTermsPerTile = 1 << 24;
 constexpr int64_t largestTile = int64_t(1) << 40;
 
 /// The cost of one stage, for tiles of any height.
@@ -153,11 +154,9 @@ void divideNest(Program &program, Kernel &kernel) {
     bool isEven = size.isStatic() && *size.constant() % share == 0;
     kernel.tile = isEven ? share : largestTile;
     kernel.granule = isEven ? share : granule;
-    double stepsPerSum = maxTermsPerTile * steps / nest.iterations();
-    if (model.summedBytes > 0 && !matrixFactors(nest) &&
-        (stepsPerSum < share || !size.isStatic())) {
-      kernel.tile =
-          std::max<int64_t>(llvm::PowerOf2Ceil(stepsPerSum), std::max<int64_t>(granule, 16));
+    if (model.summedBytes > 0 && space.loops().size() == 1 &&
+        (!size.isStatic() || nest.iterations() > maxTermsPerTile * threads)) {
+      kernel.tile = std::max<int64_t>(maxTermsPerTile * steps / nest.iterations(), granule);
       kernel.granule = granule;
     }
   }

@@ -1,6 +1,7 @@
 #include "Lower/Arithmetic.h"
 
 #include "AD/IR/ADOps.h"
+#include "AD/Support/Calls.h"
 #include "Emit/Lanes.h"
 #include "Lower/Elementary.h"
 
@@ -35,6 +36,9 @@ SmallVector<Number> numbers(Code &code, ValueRange values) {
 }
 
 bool isHalf(Type type) { return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type)); }
+
+/// Whether the magnitude of `x` is finite, and no less than `least`.
+Number isAtLeast(Number x, double least) { return (x.abs() < INFINITY) & !(x.abs() < least); }
 
 Number strongProduct(ScaleOp op, Number a, Number b) {
   if (op.getDivide())
@@ -126,7 +130,7 @@ std::optional<Number> expandSimple(Operation *op, ArrayRef<Number> operands) {
       .Case([&](math::IsInfOp) { return x.isInfinite(); })
       .Case([&](math::IsFiniteOp) { return x.abs() < INFINITY; })
       .Case([&](math::IsNormalOp) {
-        return (x.abs() < INFINITY) & !(x.abs() < x.byWidth(0x1p-126, 0x1p-1022));
+        return isAtLeast(x, x.byWidth(0x1p-126, 0x1p-1022));
       })
       .Case([&](math::IPowIOp) { return integerPower(x, operands[1]); })
       .Case<math::PowFOp, math::FPowIOp>([&](auto) { return smallPower(x, op->getOperand(1)); })
@@ -189,6 +193,10 @@ void widenHalves(func::FuncOp function) {
   forEachArithmeticOp(function, [](Code &code, Operation *op) {
     Type single = code.getF32Type();
     auto isSingle = [&](Type type) { return getElementTypeOrSelf(type) == single; };
+    if (isa<math::IsNormalOp>(op) && getElementTypeOrSelf(op->getOperand(0)).isF16()) {
+      Number wide = Number(code, op->getOperand(0)).convert<arith::ExtFOp>(single);
+      return replaceOp(op, isAtLeast(wide, 0x1p-14).value);
+    }
     bool converts = isa<arith::ExtFOp, arith::TruncFOp>(op);
     if (converts && (isSingle(op->getOperand(0).getType()) || isSingle(op->getResult(0).getType())))
       return;

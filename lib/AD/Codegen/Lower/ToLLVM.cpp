@@ -2,6 +2,7 @@
 
 #include "Emit/Kernel.h"
 #include "Lower/Arithmetic.h"
+#include "Lower/Masks.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"
@@ -196,7 +197,7 @@ private:
 
 } // namespace
 
-LogicalResult lowerToLLVM(ModuleOp module, bool checksNaN) {
+LogicalResult lowerToLLVM(ModuleOp module, const Target &target, bool checksNaN) {
   DenseSet<Operation *> ownCalls;
   module.walk([&](func::CallOp call) { ownCalls.insert(call); });
   Library library(module);
@@ -215,6 +216,7 @@ LogicalResult lowerToLLVM(ModuleOp module, bool checksNaN) {
                         LLVM::LinkageAttr::get(module.getContext(), LLVM::Linkage::Internal));
   if (failed(declareCallees(module, ownCalls)) || failed(convert(module)))
     return failure();
+  hideComputedMasks(module, target);
   FaultLowering faults(module);
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     faults.lower(function);

@@ -41,11 +41,12 @@ LoopSet Access::loops() const {
 }
 
 LoopSpace::LoopSpace(const Nest &nest, LayoutOf layoutOf, std::optional<Tile> tile)
-    : sizes(nest.sizes), coalescedInto(llvm::to_vector(llvm::seq<unsigned>(sizes.size()))) {
+    : sizes(nest.sizes), bounds(nest.sizes), coalescedInto(llvm::to_vector(llvm::seq<unsigned>(sizes.size()))) {
   for (const Size &size : sizes)
     estimates.push_back(size.estimate());
   if (tile) {
     sizes[*nest.swept] = tile->height;
+    bounds[*nest.swept] = tile->most;
     estimates[*nest.swept] = tile->typicalHeight;
   }
   for (Expr read : nest.reads())
@@ -96,6 +97,7 @@ void LoopSpace::coalesce() {
         }))
       return false;
     sizes[inner] *= std::exchange(sizes[outer], 1);
+    bounds[inner] *= std::exchange(bounds[outer], 1);
     estimates[inner] *= std::exchange(estimates[outer], 1);
     llvm::replace(coalescedInto, outer, inner);
     return true;

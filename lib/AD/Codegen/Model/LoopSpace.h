@@ -38,6 +38,8 @@ struct Access {
 struct Tile {
   Size start, height;
   double typicalHeight;
+  /// A bound on `height` that is known when the task starts.
+  Size most = height;
 };
 
 struct LoopSpace {
@@ -53,6 +55,8 @@ struct LoopSpace {
   double footprint(const Access &access) const;
 
   Shape sizes;
+  /// Like `sizes`, for the highest tile.
+  Shape bounds;
   /// Like `sizes`, for cost models.
   SmallVector<double> estimates;
   /// For each loop of the nest, the loop that now does its work.

@@ -169,20 +169,27 @@ std::optional<SmallVector<Digit, 2>> digitsOf(Expr index, ArrayRef<Size> loopSiz
   return digits;
 }
 
+bool tellsLoopsApart(Expr index, ArrayRef<Size> loopSizes) {
+  std::optional<SmallVector<Digit, 2>> digits = loopTerms(LinearForm(index));
+  Size span = 0;
+  return digits && llvm::all_of(llvm::reverse(*digits), [&](Digit digit) {
+           bool clears = span.isStatic() && *span.constant() < std::abs(digit.weight);
+           span += (loopSizes[digit.loop] - 1) * std::abs(digit.weight);
+           return clears;
+         });
+}
+
+LoopSet distinctLoops(ArrayRef<Expr> indices, ArrayRef<Size> loopSizes) {
+  LoopSet distinct = 0;
+  for (Expr index : indices)
+    if (tellsLoopsApart(index, loopSizes))
+      distinct |= index->loops;
+  return distinct;
+}
+
 bool isInjective(ArrayRef<Expr> indices, ArrayRef<Size> loopSizes) {
-  LoopSet used = 0, determined = 0;
-  for (Expr index : indices) {
-    used |= index->loops;
-    std::optional<SmallVector<Digit, 2>> digits = loopTerms(LinearForm(index));
-    Size span = 0;
-    if (digits && llvm::all_of(llvm::reverse(*digits), [&](Digit digit) {
-          bool clears = span.isStatic() && *span.constant() < std::abs(digit.weight);
-          span += (loopSizes[digit.loop] - 1) * std::abs(digit.weight);
-          return clears;
-        }))
-      determined |= index->loops;
-  }
-  return used == determined;
+  LoopSet distinct = distinctLoops(indices, loopSizes);
+  return llvm::none_of(indices, [&](Expr index) { return index->loops & ~distinct; });
 }
 
 bool coversOnce(ArrayRef<Expr> indices, ArrayRef<Size> loopSizes, ArrayRef<Size> shape) {

@@ -63,6 +63,10 @@ struct Digit {
 };
 /// The digits of `index`, most significant first, if it takes each value from 0 up exactly once.
 std::optional<SmallVector<Digit, 2>> digitsOf(Expr index, ArrayRef<Size> loopSizes);
+/// True if `index` is linear in its loops, and no two iterations of them give it the same value.
+bool tellsLoopsApart(Expr index, ArrayRef<Size> loopSizes);
+/// The loops that some one of `indices` tells apart.
+LoopSet distinctLoops(ArrayRef<Expr> indices, ArrayRef<Size> loopSizes);
 /// True if no two iterations that differ in a loop that `indices` use reach the same element.
 bool isInjective(ArrayRef<Expr> indices, ArrayRef<Size> loopSizes);
 /// True if `indices` also reach every element of `shape`.

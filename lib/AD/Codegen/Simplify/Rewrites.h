@@ -7,12 +7,21 @@
 
 namespace mlir::ad::codegen {
 
+/// Replaces each load of a global of `ml_program` by its initial value, and refuses a store.
+LogicalResult inlineGlobals(ModuleOp module);
+
 /// A sum of overlapping slices, which is the adjoint of a stencil, becomes a stencil again.
 /// Slices that go to separate parts of zeros need no sum at all.
 void gatherSliceSums(Operation *root);
 
 /// Moves products that do not depend on a loop's state out of it, as one product over all steps.
 void batchProductsOverSteps(Operation *root);
+
+/// Splits each long loop that a transpose made into blocks of steps, which sum cotangents apart.
+void sumStepsInBlocks(Operation *root);
+
+/// Sums in doubles the long reductions and scatters that will run as plain loops.
+void widenPlainSums(Operation *root, bool hasKernels);
 
 /// The term of an op on tensors whose body ends in `out + term` and has no other use of `out`.
 Value addedTerm(linalg::GenericOp op);

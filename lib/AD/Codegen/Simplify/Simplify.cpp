@@ -5,6 +5,7 @@
 #include "AD/IR/CommonOps.h"
 #include "AD/Support/Aliases.h"
 #include "IR/KernelOps.h"
+#include "Simplify/Rewrites.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -40,6 +41,12 @@ LogicalResult checkSupport(ModuleOp module) {
       return op->emitOpError("is internal to the back end, and cannot be its input");
     if (isa<ModuleOp>(op) && op != module)
       return op->emitError("cannot compile a nested module; move its functions to the top one");
+    if (auto narrowing = dyn_cast<arith::TruncFOp>(op)) {
+      if (narrowing.getRoundingmode().value_or(arith::RoundingMode::to_nearest_even) !=
+          arith::RoundingMode::to_nearest_even)
+        return op->emitOpError("can only round to the nearest value; drop its rounding mode");
+      narrowing.removeRoundingmodeAttr();
+    }
     SmallVector<Type> types(op->getResultTypes());
     if (auto function = dyn_cast<func::FuncOp>(op))
       llvm::append_range(types, function.getArgumentTypes());
@@ -182,7 +189,8 @@ LogicalResult simplify(ModuleOp module) {
   inlining.addPass(createSymbolDCEPass());
   folding.addPass(createSoundCanonicalizerPass(
       GreedyRewriteConfig().setUseTopDownTraversal().setMaxIterations(2)));
-  if (failed(inlining.run(module)) || failed(decompose(module)) || failed(folding.run(module)))
+  if (failed(inlining.run(module)) || failed(inlineGlobals(module)) || failed(decompose(module)) ||
+      failed(folding.run(module)))
     return failure();
   eliminateCommonOps(module);
   separateEntries(module);
