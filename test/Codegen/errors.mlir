@@ -53,3 +53,20 @@ func.func @running_value(%x: tensor<100xf64>, %start: tensor<f64>) -> tensor<f64
     }
   return %y : tensor<f64>
 }
+
+// -----
+
+func.func @rounds_up(%x: f64) -> f32 {
+  // expected-error @below {{can only round to the nearest value}}
+  %y = arith.truncf %x upward : f64 to f32
+  return %y : f32
+}
+
+// -----
+
+ml_program.global private mutable @state(dense<0.0> : tensor<f32>) : tensor<f32>
+func.func @keeps_state(%x: tensor<f32>) {
+  // expected-error @below {{compiled code keeps no state between calls}}
+  ml_program.global_store @state = %x : tensor<f32>
+  return
+}

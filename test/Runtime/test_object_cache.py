@@ -103,3 +103,12 @@ def test_concurrent_processes(folder):
     ]
     assert [float(process.communicate()[0]) for process in processes] == [12] * 4
     assert len(entries(folder)) == 1
+
+
+def test_function_with_a_callback_is_loaded_and_runs_its_own(folder):
+    def apply(callback):
+        return ad.jit(lambda x: 2 * ad.pure_callback(callback, x, x))(np.ones(3))[0]
+
+    callbacks = [lambda x: x + 1, lambda x: x + 2]
+    assert [*map(apply, callbacks)] == [4, 6]
+    assert len(entries(folder)) == 1

@@ -5,6 +5,7 @@ import gc
 import mmap
 import multiprocessing
 import os
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -72,6 +73,45 @@ def test_interrupt_stops_a_long_loop(kind, size):
     with pytest.raises(KeyboardInterrupt):
         iterate(np.zeros(size), 2**60)
     assert iterate(np.zeros(size), 1)[0] == 1
+
+
+@pytest.mark.parametrize("dynamic_axes", [None, 0])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        lambda x: xp.sum(xp.sin(x[:, None] * x)),
+        lambda x: xp.max(xp.sin(x[:, None] * x), axis=1),
+        lambda x: xp.sum(xp.sin(x[0] * xp.arange(x.shape[0] ** 2))),
+    ],
+)
+def test_interrupt_stops_one_long_kernel(kernel, dynamic_axes):
+    """Each would take many hours."""
+    x = np.ones(10**7)
+    compiled = ad.jit(kernel, dynamic_axes=dynamic_axes).lower(x).compile()
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        compiled(x)
+
+
+def test_cpu_that_the_host_cannot_run_is_refused():
+    """No processor has both AMD's XOP and AVX-512."""
+    refusals = 0
+    for cpu in ("bdver2", "x86-64-v4"):
+        try:
+            with ad.config.override(cpu=cpu):
+                np.testing.assert_allclose(ad.jit(xp.exp)(np.ones(64)), np.e)
+        except ad.errors.CompileError as error:
+            refusals += bool(re.search(f"cannot run code for '{cpu}': it lacks|not a CPU", str(error)))
+    assert refusals
+
+
+def test_clearing_caches_frees_the_pool():
+    ad.clear_caches()
+    before = resident_megabytes()
+    assert ad.jit(lambda n: xp.arange(2.0**24) + n)(1.0)[-1] == 2**24
+    assert resident_megabytes() - before > 100
+    ad.clear_caches()
+    assert resident_megabytes() - before < 40
 
 
 def test_many_calls_leave_memory_flat():

@@ -25,7 +25,8 @@ def test_nesting():
     gradient = ad.grad(ad.parse(nested_branches(64)).f)
     assert gradient(0.5, True) == pytest.approx(math.cos(0.5))
     with pytest.raises(ToolError, match=r":66:\d+: error: regions nest more than 64 deep"):
-        ad_opt(nested_branches(65), "--ad-differentiate")
+        ad_opt(nested_branches(65), "--ad-derive=func=f", "--ad-differentiate")
+    assert ad.parse(nested_branches(256)).f(0.5, True) == pytest.approx(math.sin(0.5))
     with pytest.raises(ToolError, match="regions nest more than 256 deep"):
         ad_opt(nested_branches(257), "--ad-lower-to-llvm")
 

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import pickle
 import runpy
@@ -68,6 +69,44 @@ def test_sample_of_format_1():
     """It is the value and gradient of `sum(sin(x) * arange(20))`, for any number of rows."""
     f, x = pickle.loads((HERE / "samples" / "format-1.pickle").read_bytes()), normal(3, 20)
     assert_close(f(x), (np.sum(np.sin(x) * np.arange(20)), np.cos(x) * np.arange(20)))
+
+
+def test_options_that_decide_values_travel():
+    with ad.config.override(ties="first"):
+        f = ad.jit(ad.grad(lambda x: jnp.maximum(x, 1.0)))
+        assert f(1.0) == 1
+        stored = pickle.dumps(f)
+    restored = round_trip(pickle.loads(stored))
+    assert (restored(1.0), restored(np.float32(1)), f(1.0)) == (1, 1, 0.5)
+
+
+def test_code_from_another_python_is_refused_and_its_ir_runs(monkeypatch):
+    f = ad.jit(lambda x: 2 * x)
+    f(1.0)
+    with monkeypatch.context() as patch:
+        patch.setattr(importlib.util, "MAGIC_NUMBER", b"else")
+        stored, by_name = pickle.dumps(f), pickle.dumps(ad.jit(jnp.sin))
+    restored = round_trip(pickle.loads(stored))
+    assert restored(3.0) == 6
+    with pytest.raises(TypeError, match="another version of Python"):
+        restored(np.ones(2))
+    assert pickle.loads(by_name)(0.0) == 0
+
+
+def test_sample_of_format_1_with_code():
+    """Python 3.11 wrote it: the gradient of `det(a) * sum(sin(a))`, called on a 4x4 matrix."""
+    f = pickle.loads((HERE / "samples" / "format-1-with-code.pickle").read_bytes())
+
+    def gradient(a):
+        return np.linalg.det(a) * (np.linalg.inv(a).T * np.sin(a).sum() + np.cos(a))
+
+    stored, new = normal(4, 4), normal(5, 5)
+    assert_close(f(stored), gradient(stored))
+    if sys.version_info[:2] == (3, 11):
+        assert_close(f(new), gradient(new))
+    else:
+        with pytest.raises(TypeError, match="another version of Python"):
+            f(new)
 
 
 def test_later_format_is_refused():

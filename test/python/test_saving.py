@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mlir_ad as ad
+import mlir_ad.numpy as jnp
 
 CALLER = """
 #include "loss.h"
@@ -31,3 +32,15 @@ def test_what_cannot_be_saved(tmp_path):
         ad.jit(ad.numpy.sin).lower(1.0).save(tmp_path / "not a name.o")
     with pytest.raises(ad.errors.CompileError, match="host"):
         ad.jit(ad.numpy.linalg.inv).lower(np.eye(2)).save(tmp_path / "inverse.o")
+
+
+def test_header_that_someone_else_wrote_is_kept(tmp_path):
+    lowered, header = ad.jit(jnp.sin).lower(1.0), tmp_path / "loss.h"
+    header.write_text("double loss(double x);\n")
+    with pytest.raises(ad.errors.CompileError, match="loss.h', which mlir-ad did not write"):
+        lowered.save(tmp_path / "loss.o")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["double loss(double x);\n"]
+    header.unlink()
+    for _ in range(2):
+        lowered.save(tmp_path / "loss.o")
+    assert "ad_loss" in header.read_text()

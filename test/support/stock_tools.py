@@ -255,10 +255,12 @@ def execute(
     return results
 
 
-def evaluate(text: str, *args: object, modes: str = "", options: str = "") -> list[np.ndarray]:
+def evaluate(
+    text: str, *args: object, modes: str = "", options: str = "", wrt: str = ""
+) -> list[np.ndarray]:
     """Calls @f, after deriving each of `modes` from the one before."""
     name, flags = "f", []
     for mode in modes.split():
-        flags.append(f"--ad-derive=func={name} mode={mode}")
+        flags.append(f"--ad-derive=func={name} mode={mode}" + (wrt and f" wrt={wrt}"))
         name += f"_{mode}"
     return execute(ad_opt(text, *flags, f"--ad-differentiate={options}"), [(name, args)])[0]

@@ -1,6 +1,7 @@
 #include "AD/Support/Aliases.h"
 
 #include "AD/Support/Calls.h"
+#include "AD/Support/Loops.h"
 #include "AD/Support/Values.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -79,5 +80,18 @@ void ad::protectSwitches(Operation *root) {
       return;
     ImplicitLocOpBuilder b(op.getLoc(), op);
     replaceOp(op, createBranchChain(b, op));
+  });
+}
+
+void ad::protectWhileLoops(Operation *root) {
+  root->walk([](scf::WhileOp loop) {
+    // A write to a tensor that is also handed on makes a copy.
+    if (llvm::all_of(loop.getBeforeArguments(), [&](Value carry) {
+          return !isa<TensorType>(carry.getType()) || carry.use_empty() ||
+                 llvm::is_contained(loop.getConditionOp().getArgs(), carry);
+        }))
+      return;
+    ImplicitLocOpBuilder b(loop.getLoc(), loop);
+    replaceOp(loop, rotateToPlainWhile(b, loop));
   });
 }

@@ -17,6 +17,10 @@ SmallVector<Value> createBranchChain(ImplicitLocOpBuilder &b, scf::IndexSwitchOp
 /// alias what it yields, and would overwrite tensors that are still needed.
 void protectSwitches(Operation *root);
 
+/// An `scf.while` whose first region may overwrite a tensor that it is given becomes a plain one.
+/// Bufferization would let the second region hand it a tensor that is still needed.
+void protectWhileLoops(Operation *root);
+
 } // namespace mlir::ad
 
 #endif // AD_SUPPORT_ALIASES_H

@@ -1,5 +1,9 @@
 #include "AD/Support/Loops.h"
 
+#include "AD/Support/Calls.h"
+
+#include "mlir/IR/IRMapping.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -40,6 +44,22 @@ scf::WhileOp ad::createPlainWhile(ImplicitLocOpBuilder &builder, ValueRange init
         scf::ConditionOp::create(b, location, carries.front(), carries);
       },
       [](OpBuilder &, Location, ValueRange) {});
+}
+
+ValueRange ad::rotateToPlainWhile(ImplicitLocOpBuilder &builder, scf::WhileOp loop) {
+  IRMapping mapping;
+  mapping.map(loop.getBeforeArguments(), loop.getInits());
+  for (Operation &nested : loop.getBeforeBody()->without_terminator())
+    builder.clone(nested, mapping);
+  scf::WhileOp plain = createPlainWhile(
+      builder, llvm::map_to_vector(loop.getConditionOp().getOperands(),
+                                   [&](Value value) { return mapping.lookupOrDefault(value); }));
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToEnd(plain.getAfterBody());
+  SmallVector<Value> next =
+      inlineBlock(builder, *loop.getAfterBody(), plain.getAfterArguments().drop_front());
+  scf::YieldOp::create(builder, inlineBlock(builder, *loop.getBeforeBody(), next));
+  return plain.getResults().drop_front();
 }
 
 scf::ForOp ad::createFor(ImplicitLocOpBuilder &builder, OpFoldResult from, OpFoldResult to,

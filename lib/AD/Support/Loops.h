@@ -24,6 +24,10 @@ bool isPlainWhile(scf::WhileOp loop);
 /// A plain loop, whose body is still empty.
 scf::WhileOp createPlainWhile(ImplicitLocOpBuilder &builder, ValueRange inits);
 
+/// Gives the results of `loop` from a plain loop, which takes its ops. The first region runs once
+/// before that loop, and again after each step.
+ValueRange rotateToPlainWhile(ImplicitLocOpBuilder &builder, scf::WhileOp loop);
+
 /// A loop whose body is still empty.
 scf::ForOp createFor(ImplicitLocOpBuilder &builder, OpFoldResult from, OpFoldResult to,
                      ValueRange inits);

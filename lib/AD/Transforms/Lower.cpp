@@ -156,6 +156,7 @@ static void protectBuffers(SetVector<func::FuncOp> functions, const CallGraph &c
     func::FuncOp function = functions[next];
     protectSlices(function);
     protectSwitches(function);
+    protectWhileLoops(function);
     copies.insert(function);
     function.walk([&](func::CallOp call) { functions.insert(calls.getCallee(call)); });
   }

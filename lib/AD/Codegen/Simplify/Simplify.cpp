@@ -192,6 +192,7 @@ LogicalResult simplify(ModuleOp module) {
   if (failed(inlining.run(module)) || failed(inlineGlobals(module)) || failed(decompose(module)) ||
       failed(folding.run(module)))
     return failure();
+  protectWhileLoops(module);
   eliminateCommonOps(module);
   separateEntries(module);
   vacateGeneratedNames(module);
