@@ -1,6 +1,7 @@
 """Automatic differentiation and compilation for the CPU, with the interface of JAX."""
 
 from mlir_ad import (
+    checkpoint_policies,
     config,
     debug,
     errors,
@@ -19,9 +20,12 @@ from mlir_ad._conveniences import (
     block_until_ready,
     clear_caches,
     debug_nans,
+    default_backend,
+    default_matmul_precision,
     device_get,
     device_put,
     disable_jit,
+    named_scope,
 )
 from mlir_ad._core.array import Array
 from mlir_ad._core.dtypes import float0
@@ -58,6 +62,7 @@ __all__ = [
     "block_until_ready",
     "check_grads",
     "checkpoint",
+    "checkpoint_policies",
     "clarke_jacobian",
     "clear_caches",
     "config",
@@ -65,6 +70,8 @@ __all__ = [
     "custom_vjp",
     "debug",
     "debug_nans",
+    "default_backend",
+    "default_matmul_precision",
     "device_get",
     "device_put",
     "disable_jit",
@@ -88,6 +95,7 @@ __all__ = [
     "load",
     "logic",
     "named",
+    "named_scope",
     "named_vjp",
     "nn",
     "numpy",

@@ -1,5 +1,7 @@
 """Small functions that programs written for JAX expect."""
 
+import contextlib
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from mlir_ad import config, tree
 from mlir_ad._core import kernels, tapes
+from mlir_ad._transforms import sparse_jacobians
 from mlir_ad._transforms.jit import Jitted
 from mlir_ad.numpy import array
 
@@ -16,7 +19,24 @@ def block_until_ready(x: Any) -> Any:
     return x
 
 
-def device_put(x: Any) -> Any:
+def default_backend() -> str:
+    """Always "cpu"."""
+    return "cpu"
+
+
+@contextlib.contextmanager
+def default_matmul_precision(precision: Any) -> Iterator[None]:
+    """A `with` block without effect: products always have the full precision of their dtype."""
+    yield
+
+
+@contextlib.contextmanager
+def named_scope(name: str) -> Iterator[None]:
+    """A `with` block or decorator without effect: profiles name lines of source instead."""
+    yield
+
+
+def device_put(x: Any, device: Any = None) -> Any:
     """Copies each leaf into a new `Array`."""
     return tree.map(array, x)
 
@@ -37,8 +57,9 @@ def debug_nans(enable: bool = True) -> AbstractContextManager[None]:
 
 
 def clear_caches() -> None:
-    """Frees every trace and all machine code in memory. The cache on disk stays."""
+    """Frees all traces, sparsity patterns and machine code in memory. The cache on disk stays."""
     for function in [*Jitted._instances]:
         function.clear_cache()
+    sparse_jacobians.clear_plans()
     kernels.clear()
     tapes.taped_program.cache_clear()

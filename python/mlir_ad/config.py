@@ -19,6 +19,9 @@ from mlir_ad._core import options
 
 __all__ = ["override", "read", "update"]
 
+#: Options of JAX that change no result here.
+_WITHOUT_EFFECT = ("default_matmul_precision", "traceback_filtering", "enable_checks")
+
 
 def _check(name: str, value: Any) -> None:
     if name not in options.Options._fields:
@@ -45,6 +48,14 @@ def update(name: str, value: Any) -> None:
     if name == "enable_x64":
         if not value:
             raise ValueError("64-bit types are always on; make arrays of float32 to compute in it")
+    elif name in ("platforms", "platform_name"):
+        if value and "cpu" not in value.split(","):
+            raise ValueError(f"the only one of the platforms is 'cpu', but got {value!r}")
+    elif name == "threefry_partitionable":
+        if not value:
+            raise ValueError("random numbers are always those of threefry_partitionable=True")
+    elif name in _WITHOUT_EFFECT:
+        pass
     elif name == "threads":
         if not 1 <= operator.index(value) <= 4096:
             raise ValueError(f"threads must be from 1 to 4096, but got {value}")

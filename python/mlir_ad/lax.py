@@ -3,6 +3,7 @@
 from mlir_ad._lax.control import cond, fori_loop, map, scan, switch, while_loop
 from mlir_ad._lax.implicit import custom_linear_solve, custom_root
 from mlir_ad._lax.operations import (
+    Precision,
     associative_scan,
     clamp,
     cummax,
@@ -59,6 +60,7 @@ from mlir_ad._numpy.elementwise import (
 
 __all__ = [
     "ConvDimensionNumbers",
+    "Precision",
     "abs",
     "add",
     "associative_scan",

@@ -5,7 +5,7 @@ from typing import Any
 
 from mlir_ad import lax, numpy as xp
 from mlir_ad._core.array import Array, ArrayLike
-from mlir_ad._numpy.arguments import Axis, as_axis, promote_inexact, with_size
+from mlir_ad._numpy.arguments import Axis, as_axis, at_least_float32, promote_inexact, with_size
 from mlir_ad._numpy.elementwise import elementwise
 from mlir_ad.scipy.special import logsumexp
 
@@ -123,7 +123,7 @@ def glu(x: ArrayLike, axis: int = -1) -> Array:
 def hard_tanh(x: ArrayLike) -> Array:
     """`clip(x, -1, 1)`, with a derivative of 1 at both ends."""
     x = xp.asarray(x)
-    return xp.where(x > 1, 1, xp.where(x < -1, -1, x))
+    return xp.where(x > 1, 1, x if x.dtype.kind in "bu" else xp.where(x < -1, -1, x))
 
 
 def hard_sigmoid(x: ArrayLike) -> Array:
@@ -139,30 +139,37 @@ def hard_silu(x: ArrayLike) -> Array:
 swish, hard_swish = silu, hard_silu
 
 
-def _shifted(x: ArrayLike, axis: Axis, where: ArrayLike) -> Any:
-    x = _floats(x) if where is None else xp.where(where, _floats(x), -math.inf)
+def _shifted(x: Any, axis: Axis, where: ArrayLike) -> Any:
+    x = at_least_float32(x)
+    x = x if where is None else xp.where(where, x, -math.inf)
     initial = None if all(isinstance(n, int) and n for n in x.shape) else -math.inf
     return xp.subtract(x, lax.stop_gradient(xp.max(x, axis, keepdims=True, initial=initial)))
 
 
 def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike = None) -> Array:
     """`exp(x)`, scaled to sum to 1 over axes. Elements outside the mask `where` get 0."""
+    x = _floats(x)
     weights = xp.exp(_shifted(x, axis, where))
-    result = xp.divide(weights, xp.sum(weights, axis, keepdims=True))
+    result = xp.astype(xp.divide(weights, xp.sum(weights, axis, keepdims=True)), x.dtype)
     return result if where is None else xp.where(where, result, 0)
 
 
 def log_softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike = None) -> Array:
     """The logarithm of `softmax`, without overflow."""
+    x = _floats(x)
     shifted = _shifted(x, axis, where)
-    result = xp.subtract(shifted, xp.log(xp.sum(xp.exp(shifted), axis, keepdims=True)))
+    total = xp.sum(xp.exp(shifted), axis, keepdims=True)
+    result = xp.astype(xp.subtract(shifted, xp.log(total)), x.dtype)
     return result if where is None else xp.where(where, result, -math.inf)
 
 
 def standardize(x: ArrayLike, axis: Axis = -1, *, epsilon: ArrayLike = 1e-5) -> Array:
     """Shifts and scales to a mean of 0 and a variance of 1 over axes."""
-    centred = _floats(x) - xp.mean(x, axis, keepdims=True)
-    return centred * lax.rsqrt(xp.mean(centred * centred, axis, keepdims=True) + epsilon)
+    x = _floats(x)
+    wide = at_least_float32(x)
+    centred = wide - xp.mean(wide, axis, keepdims=True)
+    scale = lax.rsqrt(xp.mean(centred * centred, axis, keepdims=True) + epsilon)
+    return xp.astype(centred * scale, xp.result_type(x, epsilon))
 
 
 def one_hot(x: ArrayLike, num_classes: int, *, dtype: Any = None, axis: int = -1) -> Array:

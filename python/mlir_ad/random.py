@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from mlir_ad import lax, numpy as xp
-from mlir_ad._core.array import Array, ArrayLike, type_of
+from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of
 from mlir_ad._core.dtypes import canonical_dtype
 from mlir_ad._ir import formulas
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.sizes import Shape, same_shape
+from mlir_ad._ir.statistical_formulas import normal_tail_quantile
 from mlir_ad._ir.types import FLOAT64, INT64, UINT32, UINT64, DType, kind_of
-from mlir_ad._numpy.arguments import as_axis, as_shape
+from mlir_ad._numpy import integers
+from mlir_ad._numpy.arguments import as_axis, as_shape, at_least_float32
 from mlir_ad._numpy.creation import positions
-from mlir_ad._primitives.elementwise import ShapeError, map_all
+from mlir_ad._primitives.elementwise import ShapeError, map_all, map_elements
 
 __all__ = [
     "PRNGKey",
@@ -40,6 +42,8 @@ __all__ = [
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = 0x1BD11BDA
+#: The deviations from which `erf` is too close to 1 to tell draws apart.
+_TAIL = 2.0
 
 
 def _threefry(first: Scalar, second: Scalar, counter: Scalar) -> tuple[Scalar, Scalar]:
@@ -152,14 +156,29 @@ def truncated_normal(
 ) -> Array:
     """Standard normal numbers between two bounds."""
     dtype = _dtype("truncated_normal", dtype, FLOAT64, "f")
-    bounds = xp.astype(lower, dtype), xp.astype(upper, dtype)
-    shares = uniform(
-        key,
-        _shape("truncated_normal", shape, *bounds),
-        dtype,
-        *(lax.erf(x / math.sqrt(2)) for x in bounds),
-    )
-    return xp.clip(math.sqrt(2) * lax.erf_inv(shares), *bounds)
+    low, high = (at_least_float32(xp.astype(x, dtype)) for x in (lower, upper))
+    unit = uniform(key, _shape("truncated_normal", shape, low, high), low.dtype)
+    below_one = 1 - float(xp.finfo(low.dtype).epsneg)
+    first, last = (lax.erf(x / math.sqrt(2)) for x in (low, high))
+    # An end of `erf`'s range would put a draw on the bound, however far away that is.
+    shares = xp.clip(unit * (last - first) + first, -below_one, below_one)
+    draws = math.sqrt(2) * lax.erf_inv(shares)
+    if _may_be_in_tail(lower, upper):
+        is_left = high <= -_TAIL
+        is_tail = is_left | (low >= _TAIL)
+        share = xp.where(is_left, xp.minimum(1 - unit, below_one), unit)
+        start, end = xp.where(is_left, -high, low), xp.where(is_left, -low, high)
+        bounds = xp.where(is_tail, start, _TAIL), xp.where(is_tail, end, 2 * _TAIL)
+        tail = map_elements("truncated_normal", normal_tail_quantile, share, *bounds)
+        draws = xp.where(is_left, -tail, xp.where(is_tail, tail, draws))
+    return xp.astype(xp.clip(draws, low, high), dtype)
+
+
+def _may_be_in_tail(lower: ArrayLike, upper: ArrayLike) -> bool:
+    low, high = to_operand(lower), to_operand(upper)
+    if isinstance(low, Tracer) or isinstance(high, Tracer):
+        return True
+    return bool(np.any(low >= _TAIL) or np.any(high <= -_TAIL))
 
 
 def exponential(key: ArrayLike, shape: Any = (), dtype: Any = None) -> Array:
@@ -179,6 +198,11 @@ def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Any = None) -> Array:
     return xp.less(uniform(key, _shape("bernoulli", shape, p), p.dtype), p)
 
 
+def _integer_bound(given: ArrayLike, least: int, most: int) -> Any:
+    x = xp.asarray(given)
+    return integers.clamp(x if x.dtype == UINT64 else xp.astype(x, INT64), least, most)
+
+
 def randint(
     key: ArrayLike, shape: Any, minval: ArrayLike, maxval: ArrayLike, dtype: Any = None
 ) -> Array:
@@ -186,11 +210,9 @@ def randint(
     dtype = _dtype("randint", dtype, INT64, "iu")
     shape = _shape("randint", shape, minval, maxval)
     unsigned = UINT64 if dtype.itemsize == 8 else UINT32
-    low, high = xp.astype(minval, INT64), xp.astype(maxval, INT64)
-    if dtype.itemsize < 8:
-        limits = np.iinfo(dtype)
-        low, high = xp.clip(low, limits.min, limits.max), xp.clip(high, limits.min, limits.max + 1)
-    span = xp.astype(xp.where(high > low, high - low, 1), unsigned)
+    least, most = integers.limits_of(dtype)
+    low, high = _integer_bound(minval, least, most), _integer_bound(maxval, least, most + 1)
+    span = xp.where(xp.greater(high, low), xp.astype(high, unsigned) - xp.astype(low, unsigned), 1)
     # Two draws make a number of twice the width, whose remainder is nearly uniform. A span of 0
     # stands for the whole range.
     upper, lower = (bits(each, shape, unsigned) for each in split(key))

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from mlir_ad import tree
+from mlir_ad._core import trees
 from mlir_ad._transforms.derivatives import jvp, vjp
 from mlir_ad._transforms.jit import jit
 
@@ -92,12 +93,43 @@ class _Function(torch.autograd.Function):
         return tuple(map(results.get, range(len(ctx.inexact))))
 
 
+class _ClosedOverTensors(torch.overrides.TorchFunctionMode):
+    """Sees the tensors that a function reads while it is traced. They become constants."""
+
+    #: These give nothing that has a derivative.
+    _HARMLESS = ("__get__", "__len__", "detach", "dim", "numel", "size")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: dict[int, torch.Tensor] = {}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = getattr(func, "__name__", "")
+        is_view = name == "__get__" and isinstance(result, torch.Tensor)
+        if name not in self._HARMLESS or (is_view and func.__self__.__name__ != "data"):
+            leaves = tree.leaves((args, kwargs))
+            self._seen |= {id(x): x for x in leaves if isinstance(x, torch.Tensor)}
+        return result
+
+    def require_constant(self) -> None:
+        for x in [*self._seen.values()]:
+            if x.requires_grad or torch.autograd.forward_ad.unpack_dual(x).tangent is not None:
+                raise TypeError(
+                    f"the wrapped function closes over a tensor of shape {tuple(x.shape)} that "
+                    "needs a derivative, which it would not get. Pass the tensor as an argument, "
+                    "or use `tensor.detach()` to make it a constant."
+                )
+
+
 def wrap(fun: Callable[..., Any]) -> Callable[..., Any]:
     """Makes a function of CPU tensors that autograd can differentiate, compiled as by `jit`.
 
     Arguments and results can be nested containers. Leaves that are no tensors are static. The
-    backward pass runs `fun` again, fused with its adjoint.
+    backward pass runs `fun` again, fused with its adjoint. A tensor that requires grad must be an
+    argument: closing over one raises `TypeError`.
     """
+    closed_over = _ClosedOverTensors()
 
     @functools.lru_cache(maxsize=256)
     def flatten(structure: Any, others: tuple[Any, ...], _: Any) -> tuple[_FlatFunction, list[Any]]:
@@ -108,7 +140,8 @@ def wrap(fun: Callable[..., Any]) -> Callable[..., Any]:
             args, kwargs = tree.unflatten(
                 structure, [next(given) if x is None else x for x in others]
             )
-            leaves, result_structure[0] = tree.flatten(fun(*args, **kwargs))
+            with closed_over:
+                leaves, result_structure[0] = trees.flatten_operands(fun(*args, **kwargs))
             return leaves
 
         return jit(flat_function), result_structure
@@ -122,6 +155,7 @@ def wrap(fun: Callable[..., Any]) -> Callable[..., Any]:
         kinds = (*map(type, others), *((x.shape, x.dtype) for x in tensors))
         flat_function, result_structure = flatten(structure, others, kinds)
         outputs = _Function.apply(flat_function, *tensors)
+        closed_over.require_constant()
         return tree.unflatten(result_structure[0], outputs)
 
     return wrapped

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import sys
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from mlir_ad import errors
-from mlir_ad._core import callers
 from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES, canonical_dtype
 from mlir_ad._core.locations import Location
 from mlir_ad._ir.sizes import DynamicSize, Shape
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
 ArrayLike = Any
 
 _CACHE_LINE = 64
+_STOP_GRADIENT = "To take the value without its derivative, apply `lax.stop_gradient` first."
 
 
 class _CountsTracers(type):
@@ -30,6 +30,13 @@ class _CountsTracers(type):
         return super().__instancecheck__(instance) or (
             cls is Array and isinstance(instance, Tracer)
         )
+
+
+class _Absent:
+    """Hides an inherited attribute."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
+        raise AttributeError
 
 
 class Array(np.ndarray, metaclass=_CountsTracers):
@@ -42,6 +49,11 @@ class Array(np.ndarray, metaclass=_CountsTracers):
     __module__ = "mlir_ad"
     __slots__ = ()
     weak_type = False
+    # A NumPy scalar leaves `scalar * array` to the array only if that has no `__array_ufunc__`.
+    # Ufuncs treat its absence like the inherited one.
+    __array_ufunc__: Any = _Absent()
+    # A masked array views its data as this class, and counts on `+=` to write there.
+    _baseclass = np.ndarray
 
     if TYPE_CHECKING:
         # `mlir_ad.numpy` defines these.
@@ -153,40 +165,59 @@ class Tracer:
         error = errors.TracerIntegerConversionError
         return self._require_contents(error, "use it as a size or an index").__index__()
 
-    def _for_python(self) -> np.ndarray:
-        caller = sys._getframe(2)
-        # NumPy stores `array[i] = x` through `float(x)`, which would drop the derivative unseen.
-        if callers.is_running(caller, "STORE_SUBSCR"):
-            remedy = "Write `x = mlir_ad.numpy.asarray(x).at[i].set(value)`."
-            self._refuse(errors.TracerArrayConversionError, "store it in a NumPy array", remedy)
-        if name := callers.called_math_function(caller):
-            remedy = (
-                "Use the function of `mlir_ad.numpy`, or pass `float(x)` to drop the derivative."
-            )
-            self._refuse(errors.ConcretizationTypeError, f"pass it to {name}", remedy)
-        return self._require_contents(errors.ConcretizationTypeError, "make a Python number of it")
+    def _for_rounding(self) -> Any:
+        """Rounding has no derivative to lose."""
+        return self._require_contents(errors.ConcretizationTypeError, "make an integer of it")
 
     def __int__(self) -> int:
-        return int(self._for_python())
+        return int(self._for_rounding())
+
+    def __trunc__(self) -> int:
+        return math.trunc(self._for_rounding().item())
+
+    def __floor__(self) -> int:
+        return math.floor(self._for_rounding().item())
+
+    def __ceil__(self) -> int:
+        return math.ceil(self._for_rounding().item())
+
+    def _refuse_number(self) -> NoReturn:
+        error, use = errors.ConcretizationTypeError, "make a Python number of it"
+        self._require_contents(error, use)
+        remedy = (
+            "The number would have no derivative. Compute with `mlir_ad.numpy`, and store with "
+            f"`.at[i].set(x)`. {_STOP_GRADIENT}"
+        )
+        self._refuse(error, use, remedy)
 
     def __float__(self) -> float:
-        return float(self._for_python())
+        self._refuse_number()
 
     def __complex__(self) -> complex:
-        return complex(self._for_python())
+        self._refuse_number()
 
     def item(self, *position: Any) -> Any:
-        return self._for_python().item(*position)
+        self._refuse_number()
 
     def tolist(self) -> Any:
-        return self._for_python().tolist()
+        self._refuse_number()
+
+    def _refuse_array(self, use: str, remedy: str) -> NoReturn:
+        has_value = self._contents() is not None
+        remedy = f"{remedy} {_STOP_GRADIENT}" if has_value else remedy
+        self._refuse(errors.TracerArrayConversionError, use, remedy)
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         remedy = (
             "Use the functions of `mlir_ad.numpy`. To index a NumPy array with it, convert that "
             "with `mlir_ad.numpy.asarray` first."
         )
-        self._refuse(errors.TracerArrayConversionError, "make a NumPy array of it", remedy)
+        self._refuse_array("make a NumPy array of it", remedy)
+
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self._refuse_array("hand it to another library", "Use `pure_callback` with a custom rule.")
+
+    __dlpack_device__ = __dlpack__
 
     def __reduce__(self) -> NoReturn:
         self._refuse(
@@ -228,7 +259,12 @@ def to_operand(x: ArrayLike) -> Any:
     if isinstance(x, Tracer):
         return x
     if scalar_type := PYTHON_SCALAR_TYPES.get(kind):
-        return wrap(np.array(x, scalar_type.dtype), scalar_type.weak)
+        try:
+            return wrap(np.array(x, scalar_type.dtype), scalar_type.weak)
+        except OverflowError:
+            if not 0 < x < 2**64:
+                raise OverflowError(f"the integer {x} does not fit 64 bits; use a float") from None
+            return wrap(np.array(x, np.uint64), weak=True)
     if kind is DynamicSize or isinstance(x, list | tuple):
         from mlir_ad.numpy import array
 
@@ -251,6 +287,11 @@ def type_of(operand: Any) -> ArrayType:
 
 def wrap(array: np.ndarray, weak: bool = False) -> Any:
     return array.view(WeakArray if weak and array.dtype.kind != "b" else Array)
+
+
+def as_argument(leaf: Any) -> Any:
+    """A leaf for a function that runs untraced, where `+=` must still not write to the caller's."""
+    return leaf.view(Array) if type(leaf) is np.ndarray else leaf
 
 
 def snapshot(operand: Any) -> Any:

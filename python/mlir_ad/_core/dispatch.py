@@ -23,6 +23,8 @@ class Primitive(NamedTuple):
     sizes: Shape = ()
     #: Whether one eager kernel serves every shape of a rank.
     takes_any_size: bool = True
+    #: Its result is zero if this many leading operands are. 0 promises nothing.
+    data_operands: int = 0
 
     def emit(self, builder: Builder, operands: Sequence[Value]) -> Sequence[Value]:
         return self.emitter(builder, operands, self.sizes, *self.parameters)

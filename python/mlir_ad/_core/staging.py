@@ -23,6 +23,16 @@ MAX_EMBEDDED_ELEMENTS = 16
 _embeds_constants: ContextVar[bool] = ContextVar("embeds_constants", default=False)
 
 
+class _Zeros(Value):
+    """The passes must see a zero for what it is, to accept `where(c, t, 0)` as linear."""
+
+    __slots__ = ()
+
+
+def _is_known_zero(value: Value) -> bool:
+    return type(value) is _Zeros or (value.literal is not None and _is_all_zero(value.literal))
+
+
 class StagedTracer(Tracer):
     __slots__ = ("_value",)
 
@@ -92,8 +102,7 @@ class StagingTrace(Trace):
         elif operand.ndim == 0 and (self._embeds or not operand):
             return Literal(self.builder, np.array(operand), type_of(operand))
         elif _is_all_zero(operand):
-            # The passes must see a zero for what it is, to accept `where(c, t, 0)` as linear.
-            return fill(self.builder, type_of(operand), 0)
+            return self._zeros(type_of(operand))
         elif self._embeds and operand.size <= MAX_EMBEDDED_ELEMENTS:
             return self.builder.constant(operand, type_of(operand))
         known = self._captured.get(id(operand))
@@ -105,10 +114,16 @@ class StagingTrace(Trace):
             self._captured[id(operand)] = known
         return known[2]
 
+    def _zeros(self, type: ArrayType) -> Value:
+        return _Zeros(fill(self.builder, type, 0).name, type)
+
     def process(self, primitive: Primitive, operands: Sequence[Any]) -> list[Any]:
         location = user_location()
         self.builder.location = location.mlir
-        results = primitive.emit(self.builder, [*map(self.lift, operands)])
+        values = [*map(self.lift, operands)]
+        results = primitive.emit(self.builder, values)
+        if primitive.data_operands and all(map(_is_known_zero, values[: primitive.data_operands])):
+            results = [self._zeros(value.type) for value in results]
         return [StagedTracer(self, value, location) for value in results]
 
     def finish(self, label: str, results: Sequence[Any]) -> Closure:

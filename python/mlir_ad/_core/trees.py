@@ -1,11 +1,12 @@
 """Nested containers, on top of `optree`."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import optree
 
-from mlir_ad._core.array import to_operand
+from mlir_ad._core.array import as_argument, to_operand
 
 NAMESPACE = "mlir_ad"
 
@@ -19,9 +20,11 @@ def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], TreeDef]:
 
 
 def _with_sorted_keys(node: Any) -> Any:
-    if type(node) is dict:
-        return {key: node[key] for key in optree.utils.total_order_sorted(node)}
-    return node
+    kind = type(node)
+    if kind is not dict and kind is not defaultdict:
+        return node
+    ordered = {key: node[key] for key in optree.utils.total_order_sorted(node)}
+    return ordered if kind is dict else defaultdict(node.default_factory, ordered)
 
 
 def unflatten(treedef: TreeDef, leaves: Iterable[Any]) -> Any:
@@ -32,6 +35,12 @@ def unflatten(treedef: TreeDef, leaves: Iterable[Any]) -> Any:
 def flatten_operands(tree: Any) -> tuple[list[Any], TreeDef]:
     leaves, structure = flatten(tree)
     return [*map(to_operand, leaves)], structure
+
+
+def as_arguments(tree: Any) -> Any:
+    """The tree for a function that runs untraced. See `as_argument`."""
+    leaves, structure = flatten(tree)
+    return unflatten(structure, map(as_argument, leaves))
 
 
 def flatten_like(structure: TreeDef, tree: Any, what: str, model: str) -> list[Any]:

@@ -5,13 +5,34 @@ too: a smooth function never goes through `abs` or `max`, whose slopes at a tie 
 It picks its formula by detached values, so that the choice does not count as a kink.
 """
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from mlir_ad._ir.scalar import Scalar
-from mlir_ad._ir.types import FLOAT64
+from mlir_ad._ir.types import FLOAT32, FLOAT64, DType
+
+Formula = Callable[..., Scalar]
+
+
+def computed_in(dtype: DType) -> Callable[[Formula], Formula]:
+    """Makes a formula widen floats that are narrower than `dtype`, and round only its result."""
+
+    def decorate(formula: Formula) -> Formula:
+        @functools.wraps(formula)
+        def widened(first: Scalar, *others: Any) -> Scalar:
+            if first.kind != "f" or first.dtype.itemsize >= dtype.itemsize:
+                return formula(first, *others)
+            wide = (x.astype(dtype) if isinstance(x, Scalar) else x for x in (first, *others))
+            return formula(*wide).astype(first.dtype)
+
+        return widened
+
+    return decorate
 
 
 def sign(x: Scalar) -> Scalar:
@@ -64,14 +85,48 @@ def _rounded_up(rest: Scalar, b: Scalar) -> Scalar:
 
 def remainder(a: Scalar, b: Scalar) -> Scalar:
     rest = truncated_remainder(a, b)
+    if a.kind == "f":
+        # Only a zero changes here: it takes the sign of `b`.
+        rest = (b.detached() < 0).select(-(0 - rest), 0 - (0 - rest))
     return _rounded_up(rest, b).select(rest + b, rest)
 
 
+@computed_in(FLOAT32)
 def floor_divide(a: Scalar, b: Scalar) -> Scalar:
     rest = truncated_remainder(a, b)
     quotient = (a - rest) / b if a.kind == "f" else truncated_divide(a, b)
     quotient = _rounded_up(rest, b).select(quotient - 1, quotient)
-    return quotient.math("roundeven") if a.kind == "f" else quotient
+    if a.kind != "f":
+        return quotient
+    ratio = a / b
+    return b.equals(0).select(ratio, quotient).math("copysign", ratio.detached()).math("roundeven")
+
+
+@computed_in(FLOAT32)
+def round_to_decimals(x: Scalar, decimals: int) -> Scalar:
+    limits = np.finfo(x.dtype)
+    if x.dtype != FLOAT64 and abs(decimals) > math.log10(limits.max):
+        return round_to_decimals(x.astype(FLOAT64), decimals).astype(x.dtype)
+    # The largest scales need two factors.
+    first = min(abs(decimals), 308)
+    scale, rest = 10.0**first, 10.0 ** min(abs(decimals) - first, 308)
+    x = x.detached()
+    scaled = x * scale * rest if decimals > 0 else x / scale / rest
+    whole = scaled.math("roundeven")
+    rounded = whole / scale / rest if decimals > 0 else whole * scale * rest
+    return (abs(scaled) < 2.0 ** (limits.nmant + 1)).select(rounded, x)
+
+
+def maximum_of_numbers(a: Scalar, b: Scalar) -> Scalar:
+    if a.kind == "c":
+        return b.differs(b).select(a, a.differs(a).select(b, a.maximum(b)))
+    return a.apply("arith.maxnumf", b) if a.kind == "f" else a.maximum(b)
+
+
+def minimum_of_numbers(a: Scalar, b: Scalar) -> Scalar:
+    if a.kind == "c":
+        return b.differs(b).select(a, a.differs(a).select(b, a.minimum(b)))
+    return a.apply("arith.minnumf", b) if a.kind == "f" else a.minimum(b)
 
 
 def _is_short_shift(count: Scalar) -> Scalar:
@@ -89,6 +144,7 @@ def shift_right(x: Scalar, count: Scalar) -> Scalar:
     return shifted if x.kind == "i" else is_short.select(shifted, 0)
 
 
+@computed_in(FLOAT32)
 def constant_power(x: Scalar, exponent: int) -> Scalar:
     if exponent < 0:
         # The reciprocal comes first, since the slope of `1 / x**n` overflows sooner.
@@ -122,16 +178,20 @@ def next_after(a: Scalar, b: Scalar) -> Scalar:
     return moved - is_finite(start).select(start - a, 0)
 
 
+def scale_for_squares(size: Scalar) -> Scalar:
+    """A power of 2 that keeps the square of a float64 of this size in range. It is mostly 1."""
+    return (size > 2.0**300).select(2.0**-600, (size < 2.0**-300).select(2.0**600, size.like(1)))
+
+
+@computed_in(FLOAT64)
 def hypot(a: Scalar, b: Scalar) -> Scalar:
-    if a.dtype != FLOAT64:
-        return hypot(a.astype(FLOAT64), b.astype(FLOAT64)).astype(a.dtype)
-    size = abs(a).maximum(abs(b)).detached()
-    scale = (size > 2.0**300).select(2.0**-600, (size < 2.0**-300).select(2.0**600, a.like(1)))
+    scale = scale_for_squares(abs(a).maximum(abs(b)).detached())
     x, y = a * scale, b * scale
     length = (x * x + y * y).math("sqrt") / scale
     return (is_infinite(a) | is_infinite(b)).select(math.inf, length)
 
 
+@computed_in(FLOAT32)
 def logaddexp(a: Scalar, b: Scalar) -> Scalar:
     is_first = a.detached() > b.detached()
     high, low = is_first.select(a, b), is_first.select(b, a)
@@ -139,6 +199,7 @@ def logaddexp(a: Scalar, b: Scalar) -> Scalar:
     return high + gap.math("exp").math("log1p")
 
 
+@computed_in(FLOAT32)
 def logistic(x: Scalar) -> Scalar:
     """`1 / (1 + exp(-x))` would lose the slope of its logarithm far below 0."""
     is_negative = x.detached() < 0
@@ -146,7 +207,7 @@ def logistic(x: Scalar) -> Scalar:
     return is_negative.select(small, 1) / (1 + small)
 
 
-def _polynomial(x: Scalar, coefficients: list[float]) -> Scalar:
+def polynomial(x: Scalar, coefficients: list[float]) -> Scalar:
     """The coefficients start with the constant."""
     total = x.like(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
@@ -154,18 +215,22 @@ def _polynomial(x: Scalar, coefficients: list[float]) -> Scalar:
     return total
 
 
+@computed_in(FLOAT32)
 def sinc(x: Scalar) -> Scalar:
     t = x * math.pi
     is_small = abs(t.detached()) < 0.5  # where the quotient's derivatives cancel
     near, far = is_small.select(t, 0), is_small.select(1, t)
     series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(9)]
-    return is_small.select(_polynomial(near * near, series), far.math("sin") / far)
+    # Whole half turns come off exactly, before the rounding of pi can grow with them.
+    turns = x.math("roundeven")
+    sine = ((x - turns) * math.pi).math("sin")
+    is_even = (turns * 0.5).math("floor").equals(turns * 0.5)
+    return is_small.select(polynomial(near * near, series), is_even.select(sine, -sine) / far)
 
 
+@computed_in(FLOAT32)
 def erf_inverse(x: Scalar) -> Scalar:
     """Winitzki's approximation, good to 2e-3, refined by Halley's method."""
-    if x.dtype.itemsize == 2:
-        return erf_inverse(x.astype(np.dtype(np.float32))).astype(x.dtype)
     side = (x.detached() < 0).select(-1, x.like(1))
     is_edge = abs(x).equals(1)
     target = is_edge.select(0, x * side)
@@ -183,27 +248,46 @@ def erf_inverse(x: Scalar) -> Scalar:
 #: B(2k) / (2k (2k - 1)), the coefficients of Stirling's series.
 _STIRLING = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156]
 #: From here on, the series is accurate to the last bit.
-_STIRLING_START = 10
+STIRLING_START = 10
 
 
+def stirling_series(x: Scalar) -> Scalar:
+    """What `log_gamma(x)` exceeds Stirling's formula by."""
+    inverse = 1 / x
+    return inverse * polynomial(inverse * inverse, _STIRLING)
+
+
+@functools.cache
+def _log_gamma_series() -> list[float]:
+    """The Taylor coefficients of `log_gamma(2 + t) / t`, enough for `abs(t) <= 0.5`."""
+
+    def zeta_less_one(k: int, n: int = 500) -> float:
+        # The terms from `n` on, by the formula of Euler and Maclaurin.
+        tail = n / (k - 1) + 1 / 2 + k / (12 * n) - k * (k + 1) * (k + 2) / (720 * n**3)
+        return math.fsum([*(i**-k for i in range(2, n)), tail * n**-k])
+
+    return [1 - np.euler_gamma, *((-1) ** k * zeta_less_one(k) / k for k in range(2, 30))]
+
+
+@computed_in(FLOAT64)
 def log_gamma(x: Scalar) -> Scalar:
-    if x.dtype != FLOAT64:
-        return log_gamma(x.astype(FLOAT64)).astype(x.dtype)
     is_reflected = x.detached() < 0
     z = is_reflected.select(1 - x, x)
-    is_small = z.detached() < _STIRLING_START
-    small = is_small.select(z, 1)
-    rising = small
-    for k in range(1, _STIRLING_START):
-        rising = rising * (small + k)
-    z = is_small.select(z + _STIRLING_START, z)
-    inverse = 1 / z
-    series = inverse * _polynomial(inverse * inverse, _STIRLING)
-    value = (z - 0.5) * (z.math("log") - 1) + (math.log(2 * math.pi) - 1) / 2 + series
-    value = is_small.select(value - rising.math("log"), value)
+    is_small = z.detached() < STIRLING_START
+    small, large = is_small.select(z, 2), is_small.select(STIRLING_START, z)
+    # The recurrence leads to the series about 2, so the zeros at 1 and 2 keep their digits.
+    nearest = small.detached().math("roundeven")
+    t = small - nearest
+    factor = nearest.equals(0).select(t * (1 + t), nearest.equals(1).select(small, 1))
+    for k in range(2, STIRLING_START):
+        factor = factor * (nearest > k).select(t + k, 1)
+    logarithm = is_small.select(factor, large).math("log")
+    near = t * polynomial(t, _log_gamma_series()) + (nearest < 2).select(-logarithm, logarithm)
+    far = (large - 0.5) * (logarithm - 1) + (math.log(2 * math.pi) - 1) / 2 + stirling_series(large)
+    value = is_small.select(near, far)
     fraction = is_reflected.select(x - x.math("roundeven"), 0.5)
-    reflected = math.log(math.pi) - abs((fraction * math.pi).math("sin")).math("log") - value
-    value = (x.equals(1) | x.equals(2)).select(value - value.detached(), value)
+    sine = abs((fraction * math.pi).math("sin"))
+    reflected = math.log(math.pi) - sine.math("log") - value
     return is_infinite(x).select(math.inf, is_reflected.select(reflected, value))
 
 

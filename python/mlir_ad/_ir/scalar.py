@@ -14,6 +14,7 @@ from mlir_ad._ir.types import (
     ELEMENT_TYPES,
     FLOAT32,
     INT64,
+    UINT64,
     DType,
     format_number,
     kind_of,
@@ -31,6 +32,13 @@ def _reflected(method: Callable[[Scalar, Any], Scalar]) -> Callable[[Scalar, Any
     return lambda self, other: method(self.like(other), self)
 
 
+def _as_unsigned(signed: Scalar, unsigned: Scalar) -> tuple[Scalar, Scalar]:
+    """Two unsigned integers in the same order as the given ones."""
+    is_negative = signed < 0
+    first, second = signed.astype(UINT64), unsigned.astype(UINT64)
+    return is_negative.select(0, first), is_negative.select(1, second)
+
+
 def _comparison(floats: str, signed: str, unsigned: str) -> Callable[[Scalar, Any], Scalar]:
     def compare(self: Scalar, other: Any) -> Scalar:
         other = self.like(other)
@@ -39,6 +47,10 @@ def _comparison(floats: str, signed: str, unsigned: str) -> Callable[[Scalar, An
                 return self.apply("complex.eq" if signed == "eq" else "complex.neq", other, to=BOOL)
             tie = self.real.equals(other.real)
             return tie.select(compare(self.imag, other.imag), compare(self.real, other.real))
+        if {self.kind, other.kind} == {"i", "u"}:
+            self, other = (
+                _as_unsigned(self, other) if self.kind == "i" else _as_unsigned(other, self)[::-1]
+            )
         predicate = {"f": floats, "i": signed}.get(self.kind, unsigned)
         return self.apply(
             f"arith.cmp{'f' if self.kind == 'f' else 'i'} {predicate},", other, to=BOOL
@@ -105,13 +117,13 @@ class Scalar:
 
     def maximum(self, other: Any) -> Scalar:
         if self.kind == "c":
-            return (self > other).select(self, other)
+            return ((self > other) | self.differs(self)).select(self, other)
         ops = {"b": "ori", "i": "maxsi", "u": "maxui", "f": "maximumf"}
         return self.apply(f"arith.{ops[self.kind]}", other)
 
     def minimum(self, other: Any) -> Scalar:
         if self.kind == "c":
-            return (self < other).select(self, other)
+            return ((self < other) | self.differs(self)).select(self, other)
         ops = {"b": "andi", "i": "minsi", "u": "minui", "f": "minimumf"}
         return self.apply(f"arith.{ops[self.kind]}", other)
 

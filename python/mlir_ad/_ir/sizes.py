@@ -68,6 +68,10 @@ def _is_size(value: Any) -> bool:
     return isinstance(value, int | np.integer | DynamicSize)
 
 
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, float | complex) or hasattr(value, "__array__")
+
+
 def _as_array(name: str, reflected: bool = False) -> Callable[[DynamicSize, Any], Any]:
     """An operator that treats the size as a weakly typed integer array."""
 
@@ -110,7 +114,9 @@ class DynamicSize:
         return self * -1
 
     def __sub__(self, other: Any) -> Any:
-        return self + -other if _is_size(other) else _as_array("subtract")(self, other)
+        if not _is_size(other):
+            return _as_array("subtract")(self, other)
+        return _collect([*self.terms, *((atoms, -factor) for atoms, factor in _terms(other))])
 
     def __rsub__(self, other: Any) -> Any:
         return -self + other
@@ -136,12 +142,17 @@ class DynamicSize:
     __pow__ = _as_array("power")
     __rpow__ = _as_array("power", reflected=True)
 
-    def __eq__(self, other: object) -> bool:
+    def __eq__(self, other: object) -> Any:
         if not _is_size(other):
-            return NotImplemented
+            return _as_array("equal")(self, other) if _is_numeric(other) else NotImplemented
         if same_size(self, other):
             return True
         return False if not may_agree(self, other) else self._refuse(f"whether it equals {other}")
+
+    def __ne__(self, other: object) -> Any:
+        if not _is_size(other):
+            return _as_array("not_equal")(self, other) if _is_numeric(other) else NotImplemented
+        return not self == other
 
     def __ge__(self, other: Any) -> Any:
         if not _is_size(other):
@@ -149,11 +160,11 @@ class DynamicSize:
         if is_at_least(self, other):
             return True
         return (
-            False if is_at_least(other - 1, self) else self._refuse(f"how it compares to {other}")
+            False if is_at_least(other, self + 1) else self._refuse(f"how it compares to {other}")
         )
 
     def __gt__(self, other: Any) -> Any:
-        return self >= other + 1 if _is_size(other) else _as_array("greater")(self, other)
+        return self - 1 >= other if _is_size(other) else _as_array("greater")(self, other)
 
     def __lt__(self, other: Any) -> Any:
         return not self >= other if _is_size(other) else _as_array("less")(self, other)
@@ -168,7 +179,8 @@ class DynamicSize:
         self._refuse("its value")
 
     def __hash__(self) -> int:
-        return hash(self.terms)
+        # Any hash would make a lookup miss the integer that this size turns out to be.
+        self._refuse("its place in a dict or a set")
 
     def __repr__(self) -> str:
         return " + ".join(
@@ -211,6 +223,13 @@ def new_size(name: str = "?") -> DynamicSize:
 
 def is_dynamic(size: Size) -> bool:
     return type(size) is DynamicSize
+
+
+def as_key(value: Any) -> Any:
+    """A size, or a tuple that may hold sizes, in a form that can be hashed."""
+    if type(value) is tuple:
+        return tuple(map(as_key, value))
+    return (DynamicSize, value.terms) if type(value) is DynamicSize else value
 
 
 def is_static(shape: Sequence[Size]) -> bool:
@@ -265,6 +284,11 @@ def larger(a: Size, b: Size) -> Size:
 
 def smaller(a: Size, b: Size) -> Size:
     return a + b - larger(a, b)
+
+
+def from_end(position: Size, size: Size) -> Size:
+    """`position + size` if the position is negative, as in Python's indexing."""
+    return position + smaller(larger(-position, 0), 1) * size
 
 
 def count_steps(span: Size, step: int) -> Size:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from mlir_ad._ir.sizes import Shape, is_dynamic
+from mlir_ad._ir.sizes import Shape, as_key, is_dynamic, is_static
+from mlir_ad.errors import DynamicSizeError
 
 DType = np.dtype[Any]
 
@@ -51,7 +52,15 @@ class ArrayType(NamedTuple):
 
     @property
     def mlir(self) -> str:
-        return _tensor_type(self.shape, self.dtype)
+        if is_static(self.shape):
+            return _tensor_type(self.shape, self.dtype)
+        return _tensor_type(tuple("?" if is_dynamic(n) else n for n in self.shape), self.dtype)
+
+    def __hash__(self) -> int:
+        try:
+            return tuple.__hash__(self)
+        except DynamicSizeError:
+            return hash((as_key(self.shape), self.dtype, self.weak))
 
     def with_shape(self, shape: Any) -> "ArrayType":
         return ArrayType(tuple(shape), self.dtype, self.weak)
@@ -62,7 +71,7 @@ class ArrayType(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def _tensor_type(shape: Shape, dtype: DType) -> str:
-    sizes = "".join("?x" if is_dynamic(size) else f"{size}x" for size in shape)
+    sizes = "".join(f"{size}x" for size in shape)
     return f"tensor<{sizes}{ELEMENT_TYPES[dtype]}>"
 
 

@@ -4,16 +4,15 @@ import builtins
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from mlir_ad._core import options, trees
 from mlir_ad._core.array import ArrayLike, Tracer, contents_of, to_operand, type_of
 from mlir_ad._core.dispatch import ambient_trace
 from mlir_ad._core.dtypes import promote
 from mlir_ad._core.staging import Closure, label_of, stage
 from mlir_ad._ir.sizes import Size, is_dynamic, larger, may_agree, shapes_may_agree
-from mlir_ad._ir.types import BOOL, INT64, ArrayType
+from mlir_ad._ir.types import BOOL, INT64, UINT64, ArrayType
 from mlir_ad._numpy.arguments import as_shape, promote_args
+from mlir_ad._numpy.integers import adopt, clamp
 from mlir_ad._primitives import control
 from mlir_ad._primitives.elementwise import ShapeError, convert
 
@@ -62,7 +61,7 @@ class _Carry:
                     f"the carry of {self._loop} must keep its shape and dtype, but leaf {i} goes "
                     f"in as {type} and comes out as {given}. Start it with that shape and dtype."
                 )
-            results.append(convert(x, dtype, weak))
+            results.append(adopt(x, dtype, weak))
         return results
 
     def trace(
@@ -74,7 +73,7 @@ class _Carry:
             pairs = list(zip(self.leaves, closure.function.result_types, strict=False))
             if all(type_of(x)[1:] == type[1:] for x, type in pairs):
                 return closure
-            self.leaves = [convert(x, type.dtype, type.weak) for x, type in pairs]
+            self.leaves = [adopt(x, type.dtype, type.weak) for x, type in pairs]
 
 
 def _length_of(sequences: Sequence[Any], length: Any) -> Size:
@@ -187,7 +186,7 @@ def fori_loop(
     bounds = promote_args(*(_scalar("a bound of fori_loop", x, "iu") for x in (lower, upper)))
     if _runs_in_python(*bounds):
         for i in range(*bounds):
-            init_val = body_fun(i, init_val)
+            init_val = body_fun(i, trees.as_arguments(init_val))
         return init_val
     dtype, weak = promote(builtins.map(type_of, bounds))
     carry = _Carry("fori_loop", init_val)
@@ -215,7 +214,7 @@ def while_loop(
 ) -> Any:
     """Runs `value = body_fun(value)` while `cond_fun(value)`. It has both modes of derivative."""
     if _runs_in_python():
-        while cond_fun(init_val):
+        while cond_fun(init_val := trees.as_arguments(init_val)):
             init_val = body_fun(init_val)
         return init_val
     carry = _Carry("while_loop", init_val)
@@ -234,7 +233,9 @@ def _branch(name: str, selector: Any, branches: Sequence[Callable[..., Any]], op
     if not branches or not all(builtins.map(callable, branches)):
         raise TypeError(f"the branches of {name} must be functions, and at least one")
     if _runs_in_python(selector):
-        return branches[np.clip(int(selector), 0, len(branches) - 1)](*operands)
+        return branches[min(max(int(selector), 0), len(branches) - 1)](
+            *trees.as_arguments(operands)
+        )
     leaves, structure = trees.flatten_operands(operands)
     types = [*builtins.map(type_of, leaves)]
     traced = [
@@ -268,9 +269,7 @@ def _with_dtypes(
         return closure
 
     def converted(*leaves: Any) -> list[Any]:
-        return [
-            convert(x, *to) for x, to in zip(control.call(closure, *leaves), dtypes, strict=True)
-        ]
+        return [adopt(x, *to) for x, to in zip(control.call(closure, *leaves), dtypes, strict=True)]
 
     return stage(name, converted, types)[0]
 
@@ -291,4 +290,7 @@ def cond(
 
 def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
     """Runs `branches[index]` on the operands. The index is clamped into range."""
-    return _branch("switch", _scalar("the index of switch", index, "iu"), list(branches), operands)
+    index, branches = _scalar("the index of switch", index, "iu"), list(branches)
+    if index.dtype == UINT64:
+        index = clamp(index, None, len(branches))  # The largest would turn negative as an index.
+    return _branch("switch", index, branches, operands)

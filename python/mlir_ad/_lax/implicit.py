@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mlir_ad import tree
 from mlir_ad._core import order, trees
 from mlir_ad._core.array import type_of
 from mlir_ad._core.staging import Closure, stage
@@ -177,26 +176,30 @@ def custom_root(
     function, parameters = unknown.trace_map(f, "f")
     solver, aux = unknown.trace_solver(solve, Closure(function, parameters), has_aux, "solve")
     found = control.call(solver, *stop_gradient(unknown.leaves))
+    count = len(unknown.leaves)
+    if not order.consult():
+        return unknown.result(found, aux, has_aux)
+
+    def solve_linearized(*leaves: Any) -> Flat:
+        def residual(x: Any) -> Any:
+            x = unknown.flatten(x, "the iterates")
+            return unknown.unflatten(_call(function, parameters, x))
+
+        _, slope = linearize(residual, unknown.unflatten(leaves[:count]))
+        solution = tangent_solve(slope, unknown.unflatten(leaves[count:]))
+        return unknown.flatten(solution, "tangent_solve")
+
+    # A rule cannot close over traced values, so all that `tangent_solve` uses becomes an argument.
+    (tangent_solver, used), _ = stage(unknown.name, solve_linearized, unknown.types * 2)
 
     @custom_jvp
-    def root(parameters: Flat, x: Flat) -> Flat:
+    def root(parameters: Flat, used: Flat, x: Flat) -> Flat:
         return x
 
     @root.defjvp
     def root_jvp(primals: Any, tangents: Any) -> tuple[Flat, Flat]:
-        parameters, x = primals[0], root(*primals)
+        parameters, used, x = primals[0], primals[1], root(*primals)
+        _, change = jvp(lambda p: _call(function, p, x), (parameters,), (tangents[0],))
+        return x, _call(tangent_solver, used, [*x, *(-y for y in change)])
 
-        def residual(parameters: Flat, x: Any) -> Any:
-            return unknown.unflatten(
-                _call(function, parameters, unknown.flatten(x, "the iterates"))
-            )
-
-        at = unknown.unflatten(x)
-        _, slope = linearize(functools.partial(residual, parameters), at)
-        _, change = jvp(lambda p: residual(p, at), (parameters,), (tangents[0],))
-        return x, unknown.flatten(
-            tangent_solve(slope, tree.map(lambda y: -y, change)), "tangent_solve"
-        )
-
-    count = len(unknown.leaves)
-    return unknown.result(root(parameters, found[:count]) + found[count:], aux, has_aux)
+    return unknown.result(root(parameters, used, found[:count]) + found[count:], aux, has_aux)

@@ -1,5 +1,6 @@
 """The operations of `jax.lax` that NumPy has no name for."""
 
+import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,15 @@ from mlir_ad._numpy.searching import argsort
 from mlir_ad._numpy.shaping import flip, moveaxis
 from mlir_ad._numpy.taking import take_along_axis
 from mlir_ad._transforms import linearization
+
+
+class Precision(enum.Enum):
+    """Accepted as in JAX. Products always have the full precision of their dtype."""
+
+    DEFAULT = "default"
+    HIGH = "high"
+    HIGHEST = "highest"
+
 
 div = ops.elementwise(
     "div",

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlir_ad._core.array import Array, ArrayLike, release, to_operand, type_of
-from mlir_ad._ir.sizes import Shape, is_at_least, is_dynamic, larger, smaller
+from mlir_ad._ir.sizes import Shape, is_at_least, larger, smaller
 from mlir_ad._numpy.arguments import as_axis, as_result, as_shape, as_sizes, with_size
+from mlir_ad._numpy.dtypes import result_type
 from mlir_ad._numpy.indexing import get_item, index_along
+from mlir_ad._numpy.integers import adopt
 from mlir_ad._numpy.shaping import expand_dims, ndim, squeeze
 from mlir_ad._primitives import indexing, layout
-from mlir_ad._primitives.elementwise import ShapeError, convert
+from mlir_ad._primitives.elementwise import ShapeError
 from mlir_ad._primitives.indexing import Span
 
 
@@ -43,10 +45,10 @@ def dynamic_slice(operand: ArrayLike, start_indices: Any, slice_sizes: Sequence[
 def dynamic_update_slice(operand: ArrayLike, update: ArrayLike, start_indices: Any) -> Array:
     """A new array with one slice replaced. The start is moved as in `dynamic_slice`."""
     x, update = as_result(to_operand(operand)), to_operand(update)
-    if update.dtype != x.dtype and not type_of(update).weak:
+    if update.dtype != x.dtype and not (type_of(update).weak and result_type(x, update) == x.dtype):
         raise TypeError(f"dynamic_update_slice cannot store {type_of(update)} in {type_of(x)}")
     spans = _spans("dynamic_update_slice", x, start_indices, update.shape)
-    return indexing.write_slice(x, convert(update if spans else release(update), x.dtype), spans)
+    return indexing.write_slice(x, adopt(update if spans else release(update), x.dtype), spans)
 
 
 def dynamic_slice_in_dim(
@@ -124,7 +126,7 @@ def pad(
 ) -> Array:
     """Pads each axis by `(low, high, interior)`. A negative `low` or `high` removes elements."""
     x = as_result(to_operand(operand))
-    filler = convert(to_operand(padding_value), x.dtype, type_of(x).weak)
+    filler = adopt(to_operand(padding_value), x.dtype, type_of(x).weak)
     config = [*map(as_sizes, padding_config)]
     if filler.ndim or len(config) != x.ndim or any(len(c) != 3 or c[2] < 0 for c in config):
         raise ValueError(
@@ -136,7 +138,10 @@ def pad(
         x = indexing.write_slice(layout.full(shape, filler), x, spans)
     low, high = (tuple(larger(c[side], 0) for c in config) for side in (0, 1))
     x = layout.pad(x, filler, low, high)
-    cuts = [[0 if is_dynamic(n) else max(-n, 0) for n in c[:2]] for c in config]
-    if not any(map(any, cuts)):
+    if all(is_at_least(n, 0) for c in config for n in c[:2]):
         return x
-    return get_item(x, tuple(builtins.slice(start, -end or None) for start, end in cuts))
+    kept = (
+        builtins.slice(larger(-before, 0), larger(size - larger(-after, 0), 0))
+        for size, (before, after, _) in zip(x.shape, config, strict=True)
+    )
+    return get_item(x, tuple(kept))

@@ -11,8 +11,9 @@ from mlir_ad._lax.slicing import pad
 from mlir_ad._numpy import elementwise as ops
 from mlir_ad._numpy.contraction import product_operands, sum_products
 from mlir_ad._numpy.indexing import get_item
+from mlir_ad._numpy.integers import adopt
 from mlir_ad._primitives import layout, reduction
-from mlir_ad._primitives.elementwise import ShapeError, convert
+from mlir_ad._primitives.elementwise import ShapeError
 
 Padding = str | Sequence[Sequence[int]]
 
@@ -165,9 +166,18 @@ def conv_general_dilated(
     )
 
 
-def conv(lhs: ArrayLike, rhs: ArrayLike, window_strides: Sequence[int], padding: Padding) -> Array:
+def conv(
+    lhs: ArrayLike,
+    rhs: ArrayLike,
+    window_strides: Sequence[int],
+    padding: Padding,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+) -> Array:
     """`conv_general_dilated` in the default layout."""
-    return conv_general_dilated(lhs, rhs, window_strides, padding)
+    return conv_general_dilated(
+        lhs, rhs, window_strides, padding, preferred_element_type=preferred_element_type
+    )
 
 
 _COMBINERS = {ops.add: "sum", ops.multiply: "prod", ops.maximum: "max", ops.minimum: "min"}
@@ -189,7 +199,7 @@ def reduce_window(
     and is applied once for each position in the window.
     """
     x = to_operand(operand)
-    start = convert(to_operand(init_value), x.dtype)
+    start = adopt(to_operand(init_value), x.dtype)
     if start.ndim:
         raise ShapeError(f"init_value must be a scalar, but is {type_of(start)}")
     window = _positive("window_dimensions", window_dimensions, x.ndim)
@@ -213,8 +223,6 @@ def reduce_window(
     for corner in itertools.product(
         *(range(0, e, d) for e, d in zip(extents, dilations, strict=True))
     ):
-        key = (
-            slice(c, c + (n - 1) * s + 1, s) for c, n, s in zip(corner, shape, strides, strict=True)
-        )
+        key = (slice(c, c + n * s, s) for c, n, s in zip(corner, shape, strides, strict=True))
         result = computation(result, get_item(x, tuple(key)))
     return result

@@ -135,7 +135,7 @@ def tensordot(
     return paired_product("tensordot", a, b, summed)
 
 
-def inner(a: ArrayLike, b: ArrayLike) -> Array:
+def inner(a: ArrayLike, b: ArrayLike, *, precision: Any = None) -> Array:
     """Sums over the last axis of both."""
     a, b = promote_args(a, b)
     return paired_product("inner", a, b, (-1, -1)) if a.ndim and b.ndim else multiply(a, b)
@@ -146,7 +146,7 @@ def vdot(a: ArrayLike, b: ArrayLike, *, precision: Any = None) -> Array:
     return dot(conjugate(ravel(a)), ravel(b))
 
 
-def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, precision: Any = None) -> Array:
     """Dot products along one axis, with the first array conjugated and the rest broadcast."""
     a, b = (moveaxis(x, axis, -1) for x in promote_args(conjugate(x1), x2))
     require_matching("vecdot", a, b, [-1], [-1])
@@ -176,7 +176,7 @@ def cross(a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> Array:
     return stack([u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)], axis)
 
 
-def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid", *, precision: Any = None) -> Array:
     """The cross-correlation of two vectors. The mode is "valid", "same" or "full"."""
     from mlir_ad._lax.windows import conv_general_dilated
 
@@ -194,7 +194,7 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     return ravel(conv_general_dilated(signal, kernel, (1,), [widths[mode]]))
 
 
-def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full", *, precision: Any = None) -> Array:
     """The convolution of two vectors. The mode is "valid", "same" or "full"."""
     a, v = promote_inexact(a, v)
     a, v = (v, a) if a.size < v.size else (a, v)

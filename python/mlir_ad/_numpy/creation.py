@@ -8,12 +8,13 @@ import numpy as np
 
 from mlir_ad._core.array import Array, ArrayLike, Tracer, release, to_operand, type_of, wrap
 from mlir_ad._core.dispatch import ambient_trace
-from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES, canonical_dtype, promote, to_inexact
-from mlir_ad._ir.sizes import DynamicSize, count_steps, is_dynamic
-from mlir_ad._ir.types import BOOL, FLOAT32, FLOAT64, INT64
-from mlir_ad._numpy.arguments import as_result, as_shape, as_size, promote_args
+from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES, canonical_dtype, promote
+from mlir_ad._ir.sizes import DynamicSize, count_steps, is_dynamic, larger
+from mlir_ad._ir.types import BOOL, FLOAT64, INT64, is_inexact
+from mlir_ad._numpy.arguments import as_result, as_shape, as_size, at_least_float32, promote_inexact
 from mlir_ad._numpy.dtypes import astype
-from mlir_ad._numpy.elementwise import floor, power, where
+from mlir_ad._numpy.elementwise import floor, greater, power, where
+from mlir_ad._numpy.integers import adopt
 from mlir_ad._numpy.joining import concatenate, stack
 from mlir_ad._numpy.shaping import broadcast_arrays, broadcast_to, moveaxis, reshape
 from mlir_ad._primitives import layout
@@ -37,7 +38,9 @@ def _from_nested(nested: Any, dtype: Any) -> Any:
         return np.array(nested, dtype)
 
     def build(item: Any) -> Any:
-        return stack([*map(build, item)]) if isinstance(item, list | tuple) else astype(item, dtype)
+        if isinstance(item, list | tuple):
+            return stack([*map(build, item)])
+        return adopt(to_operand(item), dtype)
 
     return build(nested)
 
@@ -71,7 +74,7 @@ def copy(a: ArrayLike) -> Array:
 
 def from_dlpack(x: Any, /, *, copy: bool | None = None, device: Any = None) -> Array:
     """An array that shares the memory of another library's array."""
-    return asarray(np.from_dlpack(x), copy=copy)
+    return asarray(x if isinstance(x, Tracer) else np.from_dlpack(x), copy=copy)
 
 
 def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: Any = None) -> Array:
@@ -99,7 +102,7 @@ def full_like(
 
     model = abstract_type(a)
     if dtype is None:
-        fill_value = convert(to_operand(fill_value), model.dtype, model.weak)
+        fill_value = adopt(to_operand(fill_value), model.dtype, model.weak)
     return full(model.shape if shape is None else shape, fill_value, dtype)
 
 
@@ -156,19 +159,25 @@ def linspace(
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop`."""
     (num,) = as_shape(num)
-    start, stop = promote_args(start, stop)
-    dtype = to_inexact(start.dtype) if dtype is None else canonical_dtype(dtype)
+    inferred = promote_inexact(start, stop)[0].dtype
+    dtype = inferred if dtype is None else canonical_dtype(dtype)
+    step_dtype = dtype if is_inexact(dtype) else FLOAT64
     start, stop = broadcast_arrays(
-        astype(start, to_inexact(dtype)), astype(stop, to_inexact(dtype))
+        *(at_least_float32(astype(x, step_dtype)) for x in (start, stop))
     )
     intervals = num - 1 if endpoint else num
-    is_spaced = is_dynamic(intervals) or intervals > 0
-    share = reshape(astype(positions(num), start.dtype), (num, *[1] * start.ndim))
-    share = share / intervals if is_spaced else share
-    values = moveaxis(start * (1 - share) + stop * share, 0, axis)
-    values = astype(floor(values) if dtype.kind in "iu" else values, dtype)
-    step = (stop - start) / intervals if is_spaced else stop * math.nan
-    return (values, step) if retstep else values
+    count = reshape(astype(positions(num), start.dtype), (num, *[1] * start.ndim))
+    if dtype.kind in "iu":
+        # Dividing last keeps whole values whole, so that rounding down does not lower them.
+        values = floor(start + count * (stop - start) / larger(intervals, 1))
+    else:
+        share = count / larger(intervals, 1)
+        values = start * (1 - share) + stop * share
+    values = astype(moveaxis(values, 0, axis), dtype)
+    if not retstep:
+        return values
+    step = where(greater(intervals, 0), (stop - start) / larger(intervals, 1), math.nan)
+    return values, astype(step, step_dtype)
 
 
 def logspace(
@@ -181,7 +190,10 @@ def logspace(
     axis: int = 0,
 ) -> Array:
     """`base` to the powers that `linspace` gives."""
-    return asarray(power(base, linspace(start, stop, num, endpoint, axis=axis)), dtype)
+    start, stop, base = broadcast_arrays(*promote_inexact(start, stop, base))
+    exponents = linspace(at_least_float32(start), at_least_float32(stop), num, endpoint)
+    values = moveaxis(power(base, exponents), 0, axis)
+    return astype(values, start.dtype if dtype is None else dtype)
 
 
 def _diagonal_offsets(rows: Any, columns: Any) -> Any:
@@ -202,8 +214,8 @@ def identity(n: int, dtype: Any = None) -> Array:
 
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Array:
-    """A matrix with ones on and below diagonal `k`. As in JAX, by default of float32."""
-    return astype(_diagonal_offsets(N, M) <= k, FLOAT32 if dtype is None else dtype)
+    """A matrix with ones on and below diagonal `k`."""
+    return astype(_diagonal_offsets(N, M) <= k, dtype)
 
 
 def _triangle(name: str, m: ArrayLike, k: int, is_lower: bool) -> Array:

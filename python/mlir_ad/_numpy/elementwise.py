@@ -1,6 +1,7 @@
 """Functions of each element. Their bodies are what the passes differentiate."""
 
 import builtins
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -8,15 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from mlir_ad._core.array import Array, ArrayLike, to_operand
-from mlir_ad._ir import formulas
+from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of
+from mlir_ad._ir import complex_formulas, formulas
 from mlir_ad._ir.scalar import Scalar
-from mlir_ad._ir.types import BOOL, kind_of
+from mlir_ad._ir.types import BOOL, INT64, kind_of
+from mlir_ad._numpy import integers
 from mlir_ad._numpy.arguments import (
     as_result,
+    at_least_float32,
     promote_args,
+    promote_bits,
+    promote_bounds,
+    promote_compared,
     promote_inexact,
     promote_numeric,
+    promote_terms,
     refuse_out,
     require_kind,
 )
@@ -56,11 +63,34 @@ def _binary(
 
 def _math(name: str, doc: str, op: str = "", kinds: str = "f") -> Unary:
     op = op or name
-    return elementwise(name, doc, lambda x: x.math(op), promote_inexact, kinds)
+
+    def body(x: Scalar) -> Scalar:
+        return complex_formulas.apply(op, x) if x.kind == "c" else x.math(op)
+
+    return elementwise(name, doc, body, promote_inexact, kinds)
+
+
+def _reducing(name: str, doc: str, body: Any, kinds: str) -> Binary:
+    """A function whose result has the dtype of `x1`, though `x2` may be too large for that."""
+    promoting = _binary(name, doc, body, promote_numeric, kinds)
+
+    @functools.wraps(promoting)
+    def function(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+        x1, x2 = to_operand(x1), to_operand(x2)
+        is_wider = x1.dtype.itemsize < 8 and integers.may_not_fit(x2, x1.dtype)
+        if is_wider and (isinstance(x2, Tracer) or x2.min() >= 0):
+            return convert(promoting(convert(x1, INT64), x2), x1.dtype)
+        return promoting(x1, x2)
+
+    return function
 
 
 def _rounding(name: str, doc: str, op: str) -> Unary:
     return elementwise(name, doc, lambda x: x.math(op) if x.kind == "f" else x, kinds="biuf")
+
+
+_for_maximum = functools.partial(promote_bounds, True)
+_for_minimum = functools.partial(promote_bounds, False)
 
 
 def _as_bools(*args: ArrayLike) -> list[Any]:
@@ -80,8 +110,8 @@ cbrt = _math("cbrt", "The cube root.")
 sin = _math("sin", "The sine.", kinds="fc")
 cos = _math("cos", "The cosine.", kinds="fc")
 tan = _math("tan", "The tangent.", kinds="fc")
-sinh = _math("sinh", "The hyperbolic sine.")
-cosh = _math("cosh", "The hyperbolic cosine.")
+sinh = _math("sinh", "The hyperbolic sine.", kinds="fc")
+cosh = _math("cosh", "The hyperbolic cosine.", kinds="fc")
 tanh = _math("tanh", "The hyperbolic tangent.", kinds="fc")
 arcsin = _math("arcsin", "The inverse sine.", "asin")
 arccos = _math("arccos", "The inverse cosine.", "acos")
@@ -126,32 +156,26 @@ signbit = elementwise("signbit", "Whether the sign bit is set.", formulas.sign_b
 logical_not = elementwise("logical_not", "`not x`.", operator.invert, _as_bools)
 invert = elementwise("invert", "`~x`.", operator.invert, kinds="biu")
 
-add = _binary("add", "`x1 + x2`.", operator.add)
-subtract = _binary("subtract", "`x1 - x2`.", operator.sub, kinds="iufc")
+add = _binary("add", "`x1 + x2`.", operator.add, promote_terms)
+subtract = _binary("subtract", "`x1 - x2`.", operator.sub, promote_terms, "iufc")
 multiply = _binary("multiply", "`x1 * x2`.", operator.mul)
 divide = _binary("divide", "`x1 / x2`.", operator.truediv, promote_inexact)
-floor_divide = _binary("floor_divide", "`x1 // x2`.", formulas.floor_divide, promote_numeric, "iuf")
-remainder = _binary(
-    "remainder", "`x1 % x2`, with the sign of `x2`.", formulas.remainder, promote_numeric, "iuf"
+floor_divide = _reducing("floor_divide", "`x1 // x2`.", formulas.floor_divide, "iuf")
+remainder = _reducing("remainder", "`x1 % x2`, with the sign of `x2`.", formulas.remainder, "iuf")
+fmod = _reducing(
+    "fmod", "The remainder with the sign of `x1`.", formulas.truncated_remainder, "iuf"
 )
-fmod = _binary(
-    "fmod",
-    "The remainder with the sign of `x1`.",
-    formulas.truncated_remainder,
-    promote_numeric,
-    "iuf",
+maximum = _binary(
+    "maximum", "The larger element, or NaN if either is.", Scalar.maximum, _for_maximum
 )
-maximum = _binary("maximum", "The larger element, or NaN if either is.", Scalar.maximum)
-minimum = _binary("minimum", "The smaller element, or NaN if either is.", Scalar.minimum)
+minimum = _binary(
+    "minimum", "The smaller element, or NaN if either is.", Scalar.minimum, _for_minimum
+)
 fmax = _binary(
-    "fmax",
-    "The larger element, ignoring a NaN.",
-    lambda a, b: a.apply("arith.maxnumf", b) if a.kind == "f" else a.maximum(b),
+    "fmax", "The larger element, ignoring a NaN.", formulas.maximum_of_numbers, _for_maximum
 )
 fmin = _binary(
-    "fmin",
-    "The smaller element, ignoring a NaN.",
-    lambda a, b: a.apply("arith.minnumf", b) if a.kind == "f" else a.minimum(b),
+    "fmin", "The smaller element, ignoring a NaN.", formulas.minimum_of_numbers, _for_minimum
 )
 arctan2 = _binary(
     "arctan2",
@@ -209,23 +233,25 @@ strong_divide = _binary(
     "f",
 )
 
-equal = _binary("equal", "`x1 == x2`.", Scalar.equals)
-not_equal = _binary("not_equal", "`x1 != x2`.", Scalar.differs)
-less = _binary("less", "`x1 < x2`.", operator.lt)
-less_equal = _binary("less_equal", "`x1 <= x2`.", operator.le)
-greater = _binary("greater", "`x1 > x2`.", operator.gt)
-greater_equal = _binary("greater_equal", "`x1 >= x2`.", operator.ge)
+equal = _binary("equal", "`x1 == x2`.", Scalar.equals, promote_compared)
+not_equal = _binary("not_equal", "`x1 != x2`.", Scalar.differs, promote_compared)
+less = _binary("less", "`x1 < x2`.", operator.lt, promote_compared)
+less_equal = _binary("less_equal", "`x1 <= x2`.", operator.le, promote_compared)
+greater = _binary("greater", "`x1 > x2`.", operator.gt, promote_compared)
+greater_equal = _binary("greater_equal", "`x1 >= x2`.", operator.ge, promote_compared)
 logical_and = _binary("logical_and", "`x1 and x2`.", operator.and_, _as_bools)
 logical_or = _binary("logical_or", "`x1 or x2`.", operator.or_, _as_bools)
 logical_xor = _binary("logical_xor", "Whether exactly one is true.", operator.xor, _as_bools)
-bitwise_and = _binary("bitwise_and", "`x1 & x2`.", operator.and_, kinds="biu")
-bitwise_or = _binary("bitwise_or", "`x1 | x2`.", operator.or_, kinds="biu")
-bitwise_xor = _binary("bitwise_xor", "`x1 ^ x2`.", operator.xor, kinds="biu")
-left_shift = _binary("left_shift", "`x1 << x2`.", formulas.shift_left, promote_numeric, "iu")
-right_shift = _binary("right_shift", "`x1 >> x2`.", formulas.shift_right, promote_numeric, "iu")
+bitwise_and = _binary("bitwise_and", "`x1 & x2`.", operator.and_, promote_bits, "biu")
+bitwise_or = _binary("bitwise_or", "`x1 | x2`.", operator.or_, promote_bits, "biu")
+bitwise_xor = _binary("bitwise_xor", "`x1 ^ x2`.", operator.xor, promote_bits, "biu")
+left_shift = _reducing("left_shift", "`x1 << x2`.", formulas.shift_left, "iu")
+right_shift = _reducing("right_shift", "`x1 >> x2`.", formulas.shift_right, "iu")
 
 #: Up to here, a power is a few products, which are faster than `pow` and about as accurate.
 _LARGEST_UNROLLED_EXPONENT = 8
+#: A complex `pow` goes through an angle, which loses a small part beside the negative real axis.
+_LARGEST_COMPLEX_EXPONENT = 100
 
 
 def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -235,8 +261,12 @@ def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         (x,) = promote_numeric(x1) if is_integer else promote_args(x1, x2)[:1]
         if x.dtype.kind in "iu" and x2 < 0:
             raise TypeError(f"an integer has no negative power such as {x2}; convert it to float")
-        if x.dtype.kind in "iu" or builtins.abs(x2) <= _LARGEST_UNROLLED_EXPONENT:
+        limit = _LARGEST_COMPLEX_EXPONENT if x.dtype.kind == "c" else _LARGEST_UNROLLED_EXPONENT
+        if x.dtype.kind in "iu" or builtins.abs(int(x2)) <= limit:
             return map_all("power", formulas.constant_power, [x], int(x2))[0]
+        if x.dtype.itemsize == 2:
+            # The exponent would lose its last digits, and with them the result's sign.
+            return convert(power(at_least_float32(x), x2), x.dtype, type_of(x).weak)
     return map_elements("power", formulas.power, *promote_numeric(x1, x2))
 
 
@@ -261,7 +291,11 @@ def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
     refuse_out("round", out)
     a = to_operand(a)
     if a.dtype.kind not in "biu":
-        return rint(multiply(a, 10.0**decimals)) / 10.0**decimals if decimals else rint(a)
+        require_kind("round", a, "f")
+        decimals = operator.index(decimals)
+        return (
+            map_all("round", formulas.round_to_decimals, [a], decimals)[0] if decimals else rint(a)
+        )
     if decimals < 0:
         raise NotImplementedError("round takes no negative decimals for integers")
     return as_result(a)
@@ -320,7 +354,7 @@ def isclose(
     equal_nan: bool = False,
 ) -> Array:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`."""
-    a, b = promote_inexact(a, b)
+    a, b = map(at_least_float32, promote_inexact(a, b))
     close = (absolute(subtract(a, b)) <= atol + rtol * absolute(b)) & isfinite(b) | equal(a, b)
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 

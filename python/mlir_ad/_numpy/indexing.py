@@ -9,6 +9,8 @@ from mlir_ad._ir.sizes import (
     Shape,
     Size,
     count_steps,
+    from_end,
+    is_at_least,
     is_dynamic,
     is_one,
     larger,
@@ -71,8 +73,13 @@ def _span_of_slice(item: slice, size: Size) -> tuple[Span, bool]:
         if given is None:
             return default
         given = as_size(given)
-        is_from_end = not is_dynamic(given) and given < 0
-        return larger(given + size, low) if is_from_end else smaller(larger(given, low), high)
+        if is_at_least(-1, given):
+            return larger(given + size, low)
+        # Where `size - 1` is negative, it is clamped alike from either end. Left as it is, it gives
+        # `x[: size - 1]` the same symbolic size as `x[:-1]`.
+        if not same_size(given, size - 1):
+            given = from_end(given, size)
+        return smaller(larger(given, low), high)
 
     if step > 0:
         start = bound(item.start, low)
@@ -164,6 +171,10 @@ class Selection:
             raise IndexError(
                 f"index {item} is out of range for axis {len(self.spans)} of size {size}"
             )
+        if checks_numbers and _is_number(item):
+            # A slice at this offset is not clamped, so compiled code raises the `IndexError`.
+            item = as_size(item)
+            return item if same_size(item, size - 1) else from_end(item, size)
         return to_operand(item)
 
     def _lay_out(self, part: list[Size], kept: list[int | None], first: int) -> None:

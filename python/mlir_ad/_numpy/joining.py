@@ -9,6 +9,7 @@ import numpy as np
 from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of
 from mlir_ad._core.dtypes import canonical_dtype
 from mlir_ad._ir.sizes import Size, is_dynamic, same_size, shapes_may_agree
+from mlir_ad._ir.types import INT64
 from mlir_ad._numpy.arguments import (
     Axis,
     as_axis,
@@ -20,6 +21,7 @@ from mlir_ad._numpy.arguments import (
     with_size,
 )
 from mlir_ad._numpy.indexing import index_along
+from mlir_ad._numpy.integers import adopt
 from mlir_ad._numpy.shaping import (
     atleast_1d,
     atleast_2d,
@@ -29,7 +31,7 @@ from mlir_ad._numpy.shaping import (
     ravel,
     reshape,
 )
-from mlir_ad._primitives import layout
+from mlir_ad._primitives import control, layout
 from mlir_ad._primitives.elementwise import ShapeError, convert
 from mlir_ad.errors import ConcretizationTypeError
 
@@ -149,7 +151,7 @@ def roll(a: ArrayLike, shift: ArrayLike, axis: Axis = None) -> Array:
     for amount, along in zip(shifts, axes, strict=True):
         size = a.shape[along]
         if isinstance(amount, Tracer) or is_dynamic(size):
-            a = index_along(a, (positions(size) - amount) % size, along)
+            a = index_along(a, (positions(size) - convert(to_operand(amount), INT64)) % size, along)
         elif size:
             a = concatenate(array_split(a, [-as_size(amount) % size], along)[::-1], along)
     return a
@@ -229,6 +231,8 @@ def pad(
     if not x.ndim:
         return x
     widths = [*map(as_shape, _pairs("pad_width", pad_width, x.ndim))]
+    for width in itertools.chain(*widths):
+        control.require_at_least(width, 0, "a width of pad is negative")
     if mode != "constant":
         for axis, (low, high) in enumerate(widths):
             if not same_size(low + high, 0):
@@ -236,7 +240,7 @@ def pad(
         return x
 
     def filler(value: Any) -> Any:
-        return convert(to_operand(value), x.dtype, type_of(x).weak)
+        return adopt(to_operand(value), x.dtype, type_of(x).weak)
 
     if not isinstance(constant_values, list | tuple) and not ndim(constant_values):
         return layout.pad(x, filler(constant_values), *zip(*widths, strict=True))

@@ -1,7 +1,7 @@
 """Sums, extrema and statistics over axes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,17 @@ import numpy as np
 from mlir_ad._core.array import Array, ArrayLike, to_operand, type_of
 from mlir_ad._core.dtypes import canonical_dtype, to_inexact
 from mlir_ad._ir.sizes import is_empty, shapes_may_agree
-from mlir_ad._ir.types import BOOL, FLOAT32, INT64, UINT64, DType, kind_of, real_dtype
+from mlir_ad._ir.types import (
+    BOOL,
+    COMPLEX64,
+    COMPLEX128,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT64,
+    DType,
+    real_dtype,
+)
 from mlir_ad._lax.control import scan
 from mlir_ad._numpy import elementwise as ops
 from mlir_ad._numpy.arguments import (
@@ -17,6 +27,7 @@ from mlir_ad._numpy.arguments import (
     as_axes,
     as_axis,
     as_result,
+    at_least_float32,
     promote_inexact,
     refuse_out,
     require_kind,
@@ -27,7 +38,7 @@ from mlir_ad._numpy.indexing import index_along
 from mlir_ad._numpy.joining import concatenate
 from mlir_ad._numpy.shaping import broadcast_to, expand_dims, moveaxis, ravel, reshape, size
 from mlir_ad._numpy.taking import diagonal
-from mlir_ad._primitives import reduction
+from mlir_ad._primitives import control, reduction
 from mlir_ad._primitives.composite import composite
 from mlir_ad._primitives.elementwise import convert
 
@@ -39,9 +50,9 @@ _COMBINERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _widened(x: Any) -> Any:
-    """Sums of 16-bit floats accumulate in float32."""
-    return convert(x, FLOAT32) if kind_of(x.dtype) == "f" and x.dtype.itemsize == 2 else x
+def _require_elements(name: str, x: Any, axes: Sequence[int]) -> None:
+    for axis in axes:
+        control.require_at_least(x.shape[axis], 1, f"{name} of an empty axis")
 
 
 def _reduce(combiner: str, x: Any, axis: Axis, keepdims: bool, initial: Any, where: Any) -> Array:
@@ -50,14 +61,19 @@ def _reduce(combiner: str, x: Any, axis: Axis, keepdims: bool, initial: Any, whe
         require_kind(combiner, x, "biuf")
         if initial is None and (where is not None or is_empty([x.shape[i] for i in axes])):
             raise ValueError(f"{combiner} needs `initial` for a mask or an empty axis; got {type}")
+        if initial is None:
+            _require_elements(combiner, x, axes)
     else:
-        x = _widened(x)
+        x = at_least_float32(x)
     if where is not None:
         x = ops.where(where, x, reduction.identity(combiner, x.dtype))
         axes = as_axes(axis, x.ndim)
     result = reduction.reduce(combiner, x, axes)
     if initial is not None:
-        result = _COMBINERS[combiner](convert(to_operand(initial), x.dtype), result)
+        initial = to_operand(initial)
+        is_integer = initial.dtype.kind in "iu" and x.dtype.kind in "iu"
+        initial = initial if is_integer and type_of(initial).weak else convert(initial, x.dtype)
+        result = _COMBINERS[combiner](initial, result)
     result = convert(result, type.dtype, type.weak and combiner in ("max", "min"))
     return expand_dims(result, axes) if keepdims else result
 
@@ -161,13 +177,14 @@ def _for_statistics(a: ArrayLike, dtype: Any) -> tuple[Any, DType]:
     """The array to compute with, and the dtype of the result."""
     x = to_operand(a)
     dtype = to_inexact(x.dtype) if dtype is None else canonical_dtype(dtype)
-    return _widened(convert(x, to_inexact(dtype))), dtype
+    return at_least_float32(convert(x, to_inexact(dtype))), dtype
 
 
 def _count(x: Any, axis: Axis, keepdims: bool, where: ArrayLike) -> Any:
     if where is None:
         return size(x, axis)
-    return sum(broadcast_to(where, x.shape), axis, real_dtype(x.dtype), keepdims=keepdims)
+    count = count_nonzero(broadcast_to(where, x.shape), axis, keepdims)
+    return convert(count, real_dtype(x.dtype))
 
 
 def mean(
@@ -220,7 +237,9 @@ def std(
     correction: float | None = None,
 ) -> Array:
     """The square root of `var`."""
-    return ops.sqrt(var(a, axis, dtype, out, ddof, keepdims, where=where, correction=correction))
+    x, dtype = _for_statistics(a, dtype)
+    variance = var(x, axis, None, out, ddof, keepdims, where=where, correction=correction)
+    return convert(ops.sqrt(variance), real_dtype(dtype))
 
 
 def average(
@@ -230,6 +249,7 @@ def average(
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
     x, weights = promote_inexact(a, weights)
+    dtype, x, weights = x.dtype, at_least_float32(x), at_least_float32(weights)
     if not shapes_may_agree(x.shape, weights.shape):
         if axis is None or not shapes_may_agree(weights.shape, [size(x, axis)]):
             raise ValueError(
@@ -237,7 +257,7 @@ def average(
             )
         weights = reshape(weights, with_size((1,) * x.ndim, as_axis(axis, x.ndim), -1))
     total = sum(ops.multiply(x, weights), axis, keepdims=keepdims)
-    return total / sum(weights, axis, keepdims=keepdims)
+    return convert(total / sum(weights, axis, keepdims=keepdims), dtype)
 
 
 def nansum(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
@@ -292,6 +312,7 @@ def _arg_extreme(combiner: str, a: ArrayLike, axis: int | None, out: None, keepd
     along = as_axis(axis or 0, x.ndim)
     if is_empty([x.shape[along]]):
         raise ValueError(f"arg{combiner} of an empty axis, in {type_of(a)}")
+    _require_elements(f"arg{combiner}", x, [along])
     (index,) = composite(f"arg{combiner}", _first_extreme, [x], combiner, along)
     return expand_dims(index, as_axes(axis, a.ndim)) if keepdims else index
 
@@ -310,13 +331,19 @@ def argmin(
     return _arg_extreme("min", a, axis, out, keepdims)
 
 
-def _scan_along(x: Any, combiner: str, axis: int, reverse: bool) -> Any:
-    def step(total: Any, row: Any) -> tuple[Any, Any]:
-        total = _COMBINERS[combiner](total, row)
-        return total, total
+#: A running sum is kept in these types, whose rounding errors no length makes visible.
+_RUNNING_SUM_TYPES = {FLOAT32: FLOAT64, COMPLEX64: COMPLEX128}
 
-    rows = moveaxis(_widened(x), axis, 0)
-    start = full(rows.shape[1:], reduction.identity(combiner, rows.dtype))
+
+def _scan_along(x: Any, combiner: str, axis: int, reverse: bool) -> Any:
+    rows = moveaxis(at_least_float32(x), axis, 0)
+    dtype = _RUNNING_SUM_TYPES.get(rows.dtype, rows.dtype) if combiner == "sum" else rows.dtype
+
+    def step(total: Any, row: Any) -> tuple[Any, Any]:
+        total = _COMBINERS[combiner](total, convert(row, dtype))
+        return total, convert(total, rows.dtype)
+
+    start = full(rows.shape[1:], reduction.identity(combiner, dtype))
     return convert(moveaxis(scan(step, start, rows, reverse=reverse)[1], 0, axis), x.dtype)
 
 
@@ -392,8 +419,13 @@ def diff(
 
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
     """The integral along an axis by the trapezoidal rule."""
-    y = moveaxis(promote_inexact(y)[0], axis, -1)
-    if x is not None:
-        x = to_operand(x)
-        dx = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))
-    return 0.5 * sum(ops.multiply(dx, y[..., 1:] + y[..., :-1]), -1)
+    y, spacing = map(as_result, promote_inexact(y, dx if x is None else x))
+    dtype, y, spacing = y.dtype, at_least_float32(y), at_least_float32(spacing)
+    along = as_axis(axis, y.ndim)
+    from_last = along - y.ndim
+    if x is not None and spacing.ndim == 1:
+        spacing = expand_dims(diff(spacing), range(from_last + 1, 0))
+    elif x is not None:
+        spacing = diff(spacing, axis=axis)
+    heights = index_along(y, slice(1, None), along) + index_along(y, slice(-1), along)
+    return convert(0.5 * sum(ops.multiply(spacing, heights), from_last), dtype)

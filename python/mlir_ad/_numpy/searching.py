@@ -8,20 +8,34 @@ import numpy as np
 
 from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of, wrap
 from mlir_ad._core.dispatch import innermost_trace
-from mlir_ad._ir.sizes import is_dynamic, is_empty, is_static
-from mlir_ad._ir.types import BFLOAT16, BOOL, FLOAT32, INT32, INT64, ArrayType
+from mlir_ad._ir.sizes import is_dynamic, is_empty, is_static, shapes_may_agree
+from mlir_ad._ir.types import (
+    BFLOAT16,
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT64,
+    ArrayType,
+    is_inexact,
+    real_dtype,
+)
 from mlir_ad._numpy import elementwise as ops, reductions
 from mlir_ad._numpy.arguments import (
     Axis,
     as_axes,
     as_axis,
+    at_least_float32,
     promote_args,
+    promote_compared,
     promote_inexact,
     require_kind,
 )
 from mlir_ad._numpy.creation import asarray, positions, zeros
+from mlir_ad._numpy.dtypes import result_type
 from mlir_ad._numpy.indexing import get_item
-from mlir_ad._numpy.shaping import expand_dims, flip, moveaxis, ravel, reshape, size
+from mlir_ad._numpy.shaping import broadcast_to, expand_dims, flip, moveaxis, ravel, reshape, size
 from mlir_ad._numpy.taking import take_along_axis
 from mlir_ad._numpy.updates import At
 from mlir_ad._primitives import indexing
@@ -80,8 +94,9 @@ def sort(
 
 
 def quantile(a: ArrayLike, q: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    """The quantiles `q`, interpolated linearly. Their axes come first."""
-    (x,), (q,) = promote_inexact(a), promote_inexact(q)
+    """The quantiles `q`, interpolated linearly, and NaN outside [0, 1]. Their axes come first."""
+    (x,), q = promote_inexact(a), convert(to_operand(q), FLOAT64)
+    is_outside = ~(ops.greater_equal(q, 0) & ops.less_equal(q, 1))
     axes = as_axes(axis, x.ndim)
     count = size(x, axes)
     x = moveaxis(x, axes, range(len(axes)))
@@ -91,9 +106,11 @@ def quantile(a: ArrayLike, q: ArrayLike, axis: Axis = None, *, keepdims: bool = 
     low, high = (
         get_item(ordered, convert(end, INT64)) for end in (ops.floor(place), ops.ceil(place))
     )
-    share = expand_dims(convert(place - ops.floor(place), x.dtype), range(1 - x.ndim, 0))
-    result = ops.where(share == 0, low, low * (1 - share) + high * share)
-    result = ops.where(reductions.any(ops.isnan(x), 0), math.nan, result)
+    low, high, others = at_least_float32(low), at_least_float32(high), range(1 - x.ndim, 0)
+    share = expand_dims(convert(place - ops.floor(place), low.dtype), others)
+    result = convert(ops.where(share == 0, low, low * (1 - share) + high * share), x.dtype)
+    is_undefined = reductions.any(ops.isnan(x), 0) | expand_dims(is_outside, others)
+    result = ops.where(is_undefined, math.nan, result)
     return expand_dims(result, [q.ndim + axis for axis in axes]) if keepdims else result
 
 
@@ -106,7 +123,7 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
     """Where each of `v` would go in the sorted vector `a`."""
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', but got {side!r}")
-    a, v = map(stop_gradient, promote_args(a, v))
+    a, v = map(stop_gradient, promote_compared(a, v))
     if a.ndim != 1:
         raise ShapeError(f"searchsorted needs a vector to search, but got {type_of(a)}")
     a = a if sorter is None else get_item(a, sorter)
@@ -128,15 +145,35 @@ def interp(
     x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike = None, right: ArrayLike = None
 ) -> Array:
     """Interpolates linearly between the points `(xp, fp)`, where `xp` rises."""
-    x, xp, fp = map(asarray, promote_inexact(x, xp, fp))
-    if xp.ndim != 1 or xp.shape != fp.shape or is_empty(xp.shape):
+    x, xp, fp = map(to_operand, (x, xp, fp))
+    require_kind("interp", x, "biuf")
+    if xp.ndim != 1 or not shapes_may_agree(xp.shape, fp.shape) or is_empty(xp.shape):
         raise ShapeError(f"interp needs vectors of one length, but got {xp.shape} and {fp.shape}")
+    has_integers = any(y.dtype.kind in "iu" and not type_of(y).weak for y in (x, xp))
+    dtype = result_type(fp, *promote_inexact(x, xp))
+    fp = at_least_float32(convert(fp, dtype))
+    # Integers such as times need more digits than the float32 that they promote to.
+    position_dtype = FLOAT64 if has_integers else real_dtype(fp.dtype)
+    x, xp, fp = convert(x, position_dtype), convert(xp, position_dtype), broadcast_to(fp, xp.shape)
     end = ops.clip(searchsorted(xp, x, "right"), 1, xp.shape[0] - 1)
     x0, x1, f0, f1 = (get_item(points, i) for points in (xp, fp) for i in (end - 1, end))
-    is_step = x0 == x1
-    inside = ops.where(is_step, f0, f0 + (x - x0) / ops.where(is_step, 1, x1 - x0) * (f1 - f0))
-    inside = ops.where(x < xp[0], fp[0] if left is None else left, inside)
-    return ops.where(x > xp[-1], fp[-1] if right is None else right, inside)
+    values = _between_knots(x, x0, x1, f0, f1)
+    values = ops.where(x < xp[0], fp[0] if left is None else left, values)
+    return convert(ops.where(x > xp[-1], fp[-1] if right is None else right, values), dtype)
+
+
+def _between_knots(x: Any, x0: Any, x1: Any, f0: Any, f1: Any) -> Any:
+    """Starts from the nearer knot, so that the line meets both exactly."""
+    at, start, end = map(stop_gradient, (x, x0, x1))
+    is_late = ops.equal(at, end) | (ops.subtract(end, at) < ops.subtract(at, start))
+    near, far = ops.where(is_late, f1, f0), ops.where(is_late, f0, f1)
+    offset = ops.subtract(x, ops.where(is_late, x1, x0))
+    width = ops.where(x0 == x1, 1, ops.where(is_late, ops.subtract(x0, x1), ops.subtract(x1, x0)))
+    share, rise = ops.divide(offset, width), ops.subtract(far, near)
+    has_slope = ops.isfinite(rise)
+    line = near + ops.multiply(share, ops.where(has_slope, rise, 0))
+    weighted = ops.multiply(near, 1 - share) + ops.multiply(far, share)
+    return ops.where(has_slope | (share == 0), line, weighted)
 
 
 def _concrete(name: str, a: ArrayLike, remedy: str) -> np.ndarray:
@@ -170,5 +207,9 @@ def bincount(
 
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     """A polynomial at `x`. The coefficients start with the highest power."""
-    p, x = map(asarray, promote_inexact(p, x))
+    p, x = to_operand(p), to_operand(x)
+    if not is_inexact(p.dtype) and not is_inexact(x.dtype):
+        # As a sum does, it takes narrow integers to 64 bits.
+        p, x = (y if y.dtype == UINT64 else convert(y, INT64) for y in (p, x))
+    p, x = map(asarray, promote_args(p, x))
     return functools.reduce(lambda total, c: total * x + c, p, zeros(x.shape, x.dtype))

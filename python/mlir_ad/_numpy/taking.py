@@ -4,13 +4,14 @@ from typing import Any
 
 from mlir_ad._core.array import Array, ArrayLike, to_operand, type_of
 from mlir_ad._ir.sizes import is_one, larger, smaller
-from mlir_ad._numpy.arguments import as_axes, as_axis, refuse_out, with_size
+from mlir_ad._ir.types import INT64, UINT64
+from mlir_ad._numpy.arguments import as_axes, as_axis, as_size, refuse_out, with_size
 from mlir_ad._numpy.elementwise import maximum, remainder
 from mlir_ad._numpy.indexing import index_along
 from mlir_ad._numpy.shaping import ravel
 from mlir_ad._numpy.updates import At, check_mode, fill_outside, is_in_range
 from mlir_ad._primitives import indexing, layout
-from mlir_ad._primitives.elementwise import ShapeError, broadcast_access, broadcast_shapes
+from mlir_ad._primitives.elementwise import ShapeError, broadcast_access, broadcast_shapes, convert
 
 
 def _as_indices(name: str, indices: ArrayLike) -> Any:
@@ -33,6 +34,7 @@ def take(
     x = ravel(a) if axis is None else to_operand(a)
     axis, indices = as_axis(axis or 0, x.ndim), _as_indices("take", indices)
     if mode in ("clip", "wrap"):
+        indices = indices if indices.dtype == UINT64 else convert(indices, INT64)
         indices = maximum(indices, 0) if mode == "clip" else remainder(indices, x.shape[axis])
         return index_along(x, indices, axis)
     return At(x)[(*[slice(None)] * axis, indices)].get(mode=mode or "fill", fill_value=fill_value)
@@ -68,7 +70,7 @@ def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> A
     """A diagonal of two axes, which becomes the last axis."""
     x = to_operand(a)
     axes = as_axes((axis1, axis2), x.ndim)
-    starts = max(-offset, 0), max(offset, 0)
+    starts = larger(-as_size(offset), 0), larger(as_size(offset), 0)
     length = larger(
         smaller(*(x.shape[i] - start for i, start in zip(axes, starts, strict=True))), 0
     )

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from mlir_ad._core.array import Array, ArrayLike, release, to_operand, type_of
+from mlir_ad._core.dtypes import promote
 from mlir_ad._ir.sizes import Size, is_dynamic, is_empty
-from mlir_ad._ir.types import INT64, DType, is_inexact
+from mlir_ad._ir.types import INT64, UINT64, ArrayType, DType, is_inexact
 from mlir_ad._lax.control import scan
-from mlir_ad._numpy import elementwise as ops
+from mlir_ad._numpy import elementwise as ops, integers
+from mlir_ad._numpy.arguments import at_least_float32, promote_inexact, require_kind
 from mlir_ad._numpy.creation import full, positions
 from mlir_ad._numpy.indexing import Selection
 from mlir_ad._numpy.shaping import broadcast_to, expand_dims, moveaxis, ravel, reshape
@@ -43,7 +45,7 @@ def fill_outside(values: Any, is_inside: Any, fill_value: ArrayLike) -> Any:
         one, nan = (convert(to_operand(x), values.dtype, weak=True) for x in (1, np.nan))
         return ops.multiply(ops.where(is_inside, values, 0), ops.where(is_inside, one, nan))
     filler = _default_filler(values.dtype) if fill_value is None else to_operand(fill_value)
-    return ops.where(is_inside, values, convert(filler, values.dtype, type_of(values).weak))
+    return ops.where(is_inside, values, integers.adopt(filler, values.dtype, type_of(values).weak))
 
 
 def _default_filler(dtype: DType) -> np.ndarray:
@@ -71,11 +73,30 @@ def _replace(old: Any, new: Any) -> Any:
     return new
 
 
+def _as_update(values: Any, array: ArrayType, combine: Any) -> Any:
+    """The values in the dtype in which they combine. Only the result is cut to the array's."""
+    dtype = array.dtype
+    if combine is _replace:
+        return integers.adopt(values, dtype, array.weak)
+    if dtype.kind not in "iu" or values.dtype.kind == "b":
+        return convert(
+            values, promote([array._replace(weak=False), type_of(values)])[0], array.weak
+        )
+    low, high = integers.limits_of(dtype)
+    if combine is ops.power:
+        return convert(values, dtype if values.dtype == dtype or dtype == UINT64 else INT64)
+    if combine in (ops.maximum, ops.minimum):
+        values = integers.clamp(values, *((low, None) if combine is ops.maximum else (None, high)))
+    # Sums and products wrap alike, whether their operands do first or not.
+    lowest = min(low, -high) if combine in (ops.add, ops.subtract) else low
+    return integers.adopt(values, dtype, array.weak, lowest)
+
+
 class _Reference:
     """The elements at an index. Updates outside the array are dropped, unless `mode="clip"`."""
 
     def __init__(self, array: Any, key: Any) -> None:
-        self._array = to_operand(array)
+        self._array, self._key = to_operand(array), key
         self._selection = Selection(array.shape, key, checks_numbers=False)
 
     def _scalars_inside(self) -> Any:
@@ -108,7 +129,7 @@ class _Reference:
     def _update(self, values: ArrayLike, combine: Any, mode: str | None, **hints: bool) -> Array:
         _check_options(mode, hints)
         x, selection = self._array, self._selection
-        values = convert(to_operand(values), x.dtype, type_of(x).weak)
+        values = _as_update(to_operand(values), type_of(x), combine)
         extra = values.ndim - len(selection.shape)
         if extra > 0 and values.shape[:extra] == (1,) * extra:
             values = reshape(values, values.shape[extra:])
@@ -117,10 +138,15 @@ class _Reference:
             return release(x)
         drops = mode not in ("clip", "promise_in_bounds")
         inside = self._scalars_inside() if drops else None
-        if selection.arrays:
-            part = self._scatter(selection.read_part(x), values, combine, drops)
+        if combine is _replace and not selection.arrays:
+            part = values
         else:
-            part = values if combine is _replace else combine(selection.read_part(x), values)
+            part = convert(selection.read_part(x), values.dtype, type_of(x).weak)
+            part = (
+                self._scatter(part, values, combine, drops)
+                if selection.arrays
+                else combine(part, values)
+            )
         part = convert(part, x.dtype, type_of(x).weak)
         if inside is not None:
             part = ops.where(inside, part, selection.read_part(x))
@@ -129,7 +155,9 @@ class _Reference:
     def _scatter(self, part: Any, values: Any, combine: Any, drops: bool) -> Any:
         selection = self._selection
         inside = self._arrays_inside() if drops else None
-        if combine is ops.add and part.dtype.kind != "b":
+        if combine in (ops.add, ops.subtract) and part.dtype.kind != "b":
+            part, values = at_least_float32(part), at_least_float32(values)
+            values = values if combine is ops.add else ops.negative(values)
             if inside is not None:
                 values = ops.where(self._against_gathered(inside), values, 0)
             return indexing.scatter_add(
@@ -167,15 +195,23 @@ class _Reference:
 
     def subtract(self, values: ArrayLike, **options: Any) -> Array:
         """Subtracts from the elements."""
-        return self.add(ops.negative(values), **options)
+        require_kind("subtract", self._array, "iufc")
+        return self._apply(values, ops.subtract, **options)
 
     def multiply(self, values: ArrayLike, **options: Any) -> Array:
         """Multiplies the elements."""
         return self._apply(values, ops.multiply, **options)
 
     def divide(self, values: ArrayLike, **options: Any) -> Array:
-        """Divides the elements."""
+        """Divides the elements. An array of integers becomes one of floats."""
+        if not is_inexact(self._array.dtype):
+            floats = promote_inexact(self._array, values)[0]
+            return _Reference(floats, self._key).divide(values, **options)
         return self._apply(values, ops.divide, **options)
+
+    def power(self, values: ArrayLike, **options: Any) -> Array:
+        """Raises the elements to a power."""
+        return self._apply(values, ops.power, **options)
 
     def min(self, values: ArrayLike, **options: Any) -> Array:
         """Lowers the elements to at most `values`."""
@@ -189,10 +225,15 @@ class _Reference:
         self, values: ArrayLike, combine: Any, mode: str | None = None, **hints: bool
     ) -> Array:
         values = to_operand(values)
-        if is_inexact(values.dtype) and not is_inexact(self._array.dtype):
+        dtype = self._array.dtype
+        is_complex = values.dtype.kind == "c"
+        if (is_inexact(values.dtype) and not is_inexact(dtype)) or (
+            is_complex and dtype.kind != "c"
+        ):
+            lost = "imaginary parts" if is_complex else "fractions and derivatives"
             raise TypeError(
                 f"cannot store {type_of(values)} in {type_of(self._array)}, which would drop "
-                "fractions and derivatives. Convert one of them with `astype`."
+                f"{lost}. Convert one of them with `astype`."
             )
         return self._update(values, combine, mode, **hints)
 
@@ -204,7 +245,7 @@ def _check_options(mode: str | None, hints: dict[str, bool]) -> None:
 
 
 class At:
-    """`x.at[index]` has `get`, `set`, `add`, `subtract`, `multiply`, `divide`, `min` and `max`."""
+    """`x.at[index]` has `get`, `set`, and updates such as `add`, `multiply` and `max`."""
 
     def __init__(self, array: Any) -> None:
         self._array = array

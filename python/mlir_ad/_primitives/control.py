@@ -9,7 +9,7 @@ from mlir_ad._core.staging import Closure
 from mlir_ad._ir import scalar
 from mlir_ad._ir.builder import Builder, Value, names, types
 from mlir_ad._ir.function import Function
-from mlir_ad._ir.sizes import Shape, Size, is_empty
+from mlir_ad._ir.sizes import Shape, Size, is_at_least, is_empty
 from mlir_ad._ir.structured import from_scalar
 from mlir_ad._ir.types import INT64, ArrayType, quote
 
@@ -182,3 +182,14 @@ def _emit_require(b: Builder, operands: Sequence[Value], _: Shape, message: str)
 def require(condition: Any, message: str) -> None:
     """Raises `AssertionError` when the program runs, unless the condition holds."""
     bind(Primitive("require", _emit_require, (message,)), condition)
+
+
+def _emit_require_size(b: Builder, _: Sequence[Value], sizes: Shape, message: str) -> list[Value]:
+    b.statement(f"cf.assert {(scalar.size(b, sizes[0]) >= 0).name}, {quote(message)}")
+    return []
+
+
+def require_at_least(size: Size, least: Size, message: str) -> None:
+    """As `require`, for a dynamic size that is not known to be large enough."""
+    if not is_at_least(size, least):
+        bind(Primitive("require", _emit_require_size, (message,), (size - least,)))

@@ -83,7 +83,7 @@ def convert(x: Any, dtype: DType, weak: bool = False) -> Any:
                 return wrap(x.astype(dtype), weak)
     elif type.dtype == dtype and type.weak == weak:
         return x
-    return bind(Primitive("convert", _emit_convert, (dtype, weak)), x)[0]
+    return bind(Primitive("convert", _emit_convert, (dtype, weak), data_operands=1), x)[0]
 
 
 def _emit_iota(

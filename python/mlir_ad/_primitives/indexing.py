@@ -61,7 +61,8 @@ def _bind_slice(name: str, emitter: Any, arrays: Sequence[Any], spans: Sequence[
     layout = tuple((span.is_computed, span.stride, span.is_dropped) for span in spans)
     sizes = [span.length for span in spans] + [span.start for span in spans if not span.is_computed]
     starts = [span.start for span in spans if span.is_computed]
-    return bind(Primitive(name, emitter, (layout,), tuple(sizes)), *arrays, *starts)[0]
+    primitive = Primitive(name, emitter, (layout,), tuple(sizes), data_operands=len(arrays))
+    return bind(primitive, *arrays, *starts)[0]
 
 
 Layout = tuple[tuple[bool, int, bool], ...]
@@ -142,7 +143,9 @@ def gather(x: Any, indices: Sequence[Any], sources: Sources, shape: Shape) -> An
         return zeros(type_of(x).with_shape(shape))
     if is_empty(x.shape):
         raise IndexError(f"cannot take elements from an empty array of shape {x.shape}")
-    return bind(Primitive("gather", _emit_gather, (sources,), shape), x, *indices)[0]
+    return bind(Primitive("gather", _emit_gather, (sources,), shape, data_operands=1), x, *indices)[
+        0
+    ]
 
 
 def _emit_scatter_add(

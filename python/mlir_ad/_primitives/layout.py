@@ -18,13 +18,15 @@ from mlir_ad._ir.types import ELEMENT_TYPES, ArrayType
 
 def _emit_full(b: Builder, operands: Sequence[Value], shape: Shape) -> list[Value]:
     (x,) = operands
+    if x.type.dtype.kind == "c" and x.literal is None:
+        return _emit_rearrange(b, operands, shape, ())  # whose transpose is an accurate sum
     return [fill(b, x.type.with_shape(shape), scalar.extract(b, x))]
 
 
 def full(shape: Shape, x: Any) -> Any:
     """`x` has rank 0."""
     if isinstance(x, Tracer) or ambient_trace.get():
-        return bind(Primitive("full", _emit_full, (), shape), x)[0]
+        return bind(Primitive("full", _emit_full, (), shape, data_operands=1), x)[0]
     return wrap(np.full(shape, x), type_of(x).weak)
 
 
@@ -43,7 +45,7 @@ def rearrange(name: str, x: Any, access: Access, shape: Shape) -> Any:
     """Transposes and broadcasts: axis `i` of `x` runs along axis `access[i]` of the result."""
     if not access:
         return full(shape, x)
-    return bind(Primitive(name, _emit_rearrange, (access,), shape), x)[0]
+    return bind(Primitive(name, _emit_rearrange, (access,), shape, data_operands=1), x)[0]
 
 
 def _common_groups(source: Shape, target: Shape) -> list[tuple[int, int]]:
@@ -107,8 +109,10 @@ def reshape(x: Any, shape: Shape) -> Any:
     if same_shape(x.shape, shape):
         return x
     if same_shape(*([size for size in sizes if not is_one(size)] for sizes in (x.shape, shape))):
-        return bind(Primitive("reshape", _emit_move_ones, (tuple(map(is_one, shape)),)), x)[0]
-    return bind(Primitive("reshape", _emit_reshape, (), shape), x)[0]
+        return bind(
+            Primitive("reshape", _emit_move_ones, (tuple(map(is_one, shape)),), data_operands=1), x
+        )[0]
+    return bind(Primitive("reshape", _emit_reshape, (), shape, data_operands=1), x)[0]
 
 
 def _emit_flip(
@@ -133,9 +137,9 @@ def _emit_flip(
 
 def flip(x: Any, axes: Sequence[int]) -> Any:
     axes = tuple(axis for axis in axes if not is_one(x.shape[axis]))
-    return (
-        bind(Primitive("flip", _emit_flip, (axes,)), x)[0] if axes and not is_empty(x.shape) else x
-    )
+    if not axes or is_empty(x.shape):
+        return x
+    return bind(Primitive("flip", _emit_flip, (axes,), data_operands=1), x)[0]
 
 
 def _emit_concatenate(b: Builder, operands: Sequence[Value], _: Shape, axis: int) -> list[Value]:
@@ -156,7 +160,9 @@ def concatenate(parts: Sequence[Any], axis: int) -> Any:
     parts = [x for x in parts if not is_empty(x.shape[axis : axis + 1])] or parts[:1]
     if len(parts) == 1:
         return parts[0]
-    return bind(Primitive("concatenate", _emit_concatenate, (axis,)), *parts)[0]
+    return bind(
+        Primitive("concatenate", _emit_concatenate, (axis,), data_operands=len(parts)), *parts
+    )[0]
 
 
 def _emit_pad(b: Builder, operands: Sequence[Value], sizes: Shape) -> list[Value]:
@@ -180,4 +186,4 @@ def pad(x: Any, filler: Any, low: Shape, high: Shape) -> Any:
     """The widths are not negative."""
     if all(same_size(width, 0) for width in (*low, *high)):
         return x
-    return bind(Primitive("pad", _emit_pad, (), (*low, *high)), x, filler)[0]
+    return bind(Primitive("pad", _emit_pad, (), (*low, *high), data_operands=2), x, filler)[0]

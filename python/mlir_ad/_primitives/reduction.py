@@ -1,6 +1,7 @@
 """Reductions, contractions and sliding windows."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from mlir_ad._core.dispatch import Primitive, bind
 from mlir_ad._ir.builder import Builder, Value
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.sizes import Shape
-from mlir_ad._ir.structured import Access, accumulate, fill
+from mlir_ad._ir.structured import Access, accumulate, fill, tabulate
 from mlir_ad._ir.types import ArrayType, DType, is_inexact
 
 COMBINERS: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
@@ -32,10 +33,24 @@ def identity(combiner: str, dtype: DType) -> np.ndarray:
     return np.array(limits[combiner == "min"], dtype)
 
 
+def _combine(b: Builder, values: Sequence[Value], body: Callable[..., Any]) -> list[Value]:
+    type = values[0].type
+    inputs = [(x, tuple(range(len(type.shape)))) for x in values]
+    return tabulate(b, type.shape, inputs, body, type.weak)
+
+
+def _parts(b: Builder, z: Value) -> list[Value]:
+    """The back end sums reals in blocks and vectors, but complex numbers one after another."""
+    return _combine(b, [z], lambda element: (element.real, element.imag))
+
+
 def _emit_reduce(
     b: Builder, operands: Sequence[Value], _: Shape, combiner: str, axes: tuple[int, ...]
 ) -> list[Value]:
     (x,) = operands
+    if combiner == "sum" and x.type.dtype.kind == "c":
+        real, imag = (_emit_reduce(b, [part], (), combiner, axes)[0] for part in _parts(b, x))
+        return _combine(b, [real, imag], Scalar.with_imag)
     rank = len(x.type.shape)
     kept = tuple(axis for axis in range(rank) if axis not in axes)
     type = x.type.with_shape(x.type.shape[axis] for axis in kept)
@@ -46,18 +61,40 @@ def _emit_reduce(
 
 
 def reduce(combiner: str, x: Any, axes: Sequence[int]) -> Any:
-    return bind(Primitive(combiner, _emit_reduce, (combiner, tuple(axes))), x)[0]
+    parameters, data_operands = (combiner, tuple(axes)), int(combiner == "sum")
+    return bind(Primitive(combiner, _emit_reduce, parameters, data_operands=data_operands), x)[0]
 
 
 def _emit_contract(
     b: Builder, operands: Sequence[Value], shape: Shape, loops: int, accesses: tuple[Access, ...]
 ) -> list[Value]:
+    if operands[0].type.dtype.kind == "c":
+        return _emit_complex_contract(b, operands, shape, loops, accesses)
+
     def body(*elements: Scalar) -> Scalar:
         return elements[-1] + functools.reduce(operator.mul, elements[:-1])
 
     type = ArrayType(shape, operands[0].type.dtype, all(x.type.weak for x in operands))
     inputs = list(zip(operands, accesses[:-1], strict=True))
     return [accumulate(b, loops, inputs, (fill(b, type, 0), accesses[-1]), body)]
+
+
+def _emit_complex_contract(
+    b: Builder, operands: Sequence[Value], shape: Shape, loops: int, accesses: tuple[Access, ...]
+) -> list[Value]:
+    """A real contraction for each choice of parts, times the power of i that the choice holds."""
+    choices = itertools.product(*(_parts(b, z) for z in operands))
+    terms = [_emit_contract(b, choice, shape, loops, accesses)[0] for choice in choices]
+
+    def body(*elements: Scalar) -> Scalar:
+        parts: tuple[list[Scalar], ...] = [], []
+        for choice, element in enumerate(elements):
+            power = choice.bit_count()
+            parts[power % 2].append(-element if power % 4 >= 2 else element)
+        real, imag = (functools.reduce(operator.add, part) for part in parts)
+        return real.with_imag(imag)
+
+    return _combine(b, terms, body)
 
 
 def contract(name: str, operands: Sequence[Any], accesses: Sequence[Access], shape: Shape) -> Any:

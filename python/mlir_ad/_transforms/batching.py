@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mlir_ad._core import trees
-from mlir_ad._core.array import to_operand, type_of
+from mlir_ad._core.array import as_argument, to_operand, type_of
 from mlir_ad._core.dispatch import Primitive, bind
 from mlir_ad._core.staging import StagingTrace, label_of
 from mlir_ad._ir.sizes import Size, may_agree
@@ -88,7 +88,7 @@ def vmap(
             ]
             elements = dict(zip(operands, [*map(trace.add_argument, types)], strict=False))
             args, kwargs = trees.unflatten(
-                structure, [elements.get(i, x) for i, x in enumerate(leaves)]
+                structure, [elements.get(i, as_argument(x)) for i, x in enumerate(leaves)]
             )
             result = fun(*args, **kwargs)
             outputs, result_structure = trees.flatten(result)

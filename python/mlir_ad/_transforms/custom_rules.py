@@ -310,21 +310,26 @@ class custom_vjp(_CustomFunction):
 
 
 def checkpoint(
-    fun: Callable[..., Any], *, prevent_cse: bool = True, static_argnums: int | Sequence[int] = ()
+    fun: Callable[..., Any],
+    *,
+    prevent_cse: bool = True,
+    policy: Any = None,
+    static_argnums: int | Sequence[int] = (),
 ) -> Callable[..., Any]:
     """Makes reverse mode keep only the arguments of `fun`, and run it again for the rest.
 
-    `fun` is traced as under `jit`, but for the arguments in `static_argnums`. `prevent_cse` is
-    accepted as in JAX, and has no effect.
+    `fun` is traced as under `jit`, but for the arguments in `static_argnums`. `prevent_cse` and
+    `policy` are accepted as in JAX, and have no effect.
     """
     require_callable(fun, "checkpoint")
     numbers = [static_argnums] if isinstance(static_argnums, int) else static_argnums
 
     @functools.wraps(fun, updated=())
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        if not order.consult():
-            return fun(*args, **kwargs)
         static = {range(len(args))[number] for number in numbers}
+        if not order.consult():
+            given = (x if i in static else trees.as_arguments(x) for i, x in enumerate(args))
+            return fun(*given, **trees.as_arguments(kwargs))
         leaves, structure = trees.flatten_operands(
             ([None if i in static else x for i, x in enumerate(args)], kwargs)
         )

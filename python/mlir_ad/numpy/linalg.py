@@ -3,18 +3,21 @@
 import functools
 import math
 import operator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from mlir_ad._core.array import Array, ArrayLike, type_of
-from mlir_ad._ir.sizes import may_agree
-from mlir_ad._ir.types import FLOAT32, FLOAT64, real_dtype
+from mlir_ad._ir import formulas
+from mlir_ad._ir.sizes import is_at_least, may_agree
+from mlir_ad._ir.types import FLOAT16, FLOAT32, FLOAT64, real_dtype
 from mlir_ad._numpy import elementwise as ops, factorizations, reductions
-from mlir_ad._numpy.arguments import Axis, as_axes, promote_inexact
+from mlir_ad._numpy.arguments import Axis, as_axes, at_least_float32, promote_inexact
 from mlir_ad._numpy.contraction import cross, matmul, outer, tensordot, vecdot
 from mlir_ad._numpy.creation import asarray, eye, tril, triu
 from mlir_ad._numpy.shaping import broadcast_to, expand_dims, matrix_transpose, moveaxis
-from mlir_ad._primitives import lapack
-from mlir_ad._primitives.elementwise import ShapeError, broadcast_shapes, convert
+from mlir_ad._primitives import lapack, reduction
+from mlir_ad._primitives.elementwise import ShapeError, broadcast_shapes, convert, map_elements
+from mlir_ad._transforms.linearization import stop_gradient
 
 __all__ = [
     "cholesky",
@@ -180,18 +183,50 @@ def vector_norm(
     (x,) = promote_inexact(x)
     if isinstance(ord, str):
         raise ValueError(f"a vector has no norm of order {ord!r}")
-    total = functools.partial(reductions.sum, axis=axis, keepdims=keepdims)
+    axes, dtype = as_axes(axis, x.ndim), real_dtype(x.dtype)
     if ord == 2:
-        return ops.sqrt(total(ops.squared_magnitude(x)))
-    if ord == 0:
-        return total(ops.not_equal(x, 0), dtype=real_dtype(x.dtype))
-    magnitude = ops.absolute(x)
-    if math.isinf(ord):
-        extreme = reductions.max if ord > 0 else reductions.min
-        return extreme(
-            magnitude, axis, keepdims=keepdims, initial=None if x.size != 0 or ord < 0 else 0
-        )
-    return total(magnitude) if ord == 1 else ops.power(total(ops.power(magnitude, ord)), 1 / ord)
+        result = _euclidean_norm(x, axes)
+    elif ord in (0, 1):
+        result = reductions.sum(ops.absolute(x) if ord else ops.not_equal(x, 0), axes)
+    elif ord == math.inf:
+        result = _largest(ops.absolute(x), axes)
+    elif ord == -math.inf:
+        result = reductions.min(ops.absolute(x), axes)
+    else:
+        result = _power_norm(ops.absolute(at_least_float32(x)), axes, ord)
+    result = convert(result, dtype)
+    return expand_dims(result, axes) if keepdims else result
+
+
+def _largest(magnitudes: Any, axes: tuple[int, ...]) -> Any:
+    """0 for an empty vector. Any other must not share its derivative with that 0."""
+    may_be_empty = not all(is_at_least(magnitudes.shape[axis], 1) for axis in axes)
+    if not may_be_empty:
+        return reductions.max(magnitudes, axes)
+    largest = reductions.max(magnitudes, axes, initial=-math.inf)
+    return ops.where(ops.isneginf(largest), 0, largest)
+
+
+def _euclidean_norm(x: Any, axes: tuple[int, ...]) -> Any:
+    """Narrow floats are squared in a wider type, and float64 is scaled if its squares need it."""
+    parts = [ops.real(x), ops.imag(x)] if x.dtype.kind == "c" else [x]
+
+    def length(parts: Iterable[Any]) -> Any:
+        return ops.sqrt(reductions.sum(functools.reduce(ops.add, map(ops.square, parts)), axes))
+
+    if parts[0].dtype != FLOAT64:
+        return length(convert(part, FLOAT32 if x.dtype == FLOAT16 else FLOAT64) for part in parts)
+    sizes = functools.reduce(ops.maximum, (ops.absolute(stop_gradient(part)) for part in parts))
+    scale = map_elements("norm", formulas.scale_for_squares, reduction.reduce("max", sizes, axes))
+    return ops.divide(length(ops.multiply(part, expand_dims(scale, axes)) for part in parts), scale)
+
+
+def _power_norm(magnitudes: Any, axes: tuple[int, ...], order: float) -> Any:
+    """The powers are taken relative to the element that counts most."""
+    scale = reduction.reduce("max" if order > 0 else "min", stop_gradient(magnitudes), axes)
+    scale = ops.where(ops.isfinite(scale) & (scale > 0), scale, 1)
+    powers = ops.power(ops.divide(magnitudes, expand_dims(scale, axes)), order)
+    return ops.power(reductions.sum(powers, axes), 1 / order) * scale
 
 
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str = "fro") -> Array:

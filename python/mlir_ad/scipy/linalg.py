@@ -2,9 +2,18 @@
 
 from mlir_ad import numpy as xp
 from mlir_ad._core.array import Array, ArrayLike
+from mlir_ad._ir.sizes import Shape, is_one, may_agree
 from mlir_ad.numpy.linalg import _matrices, _solve
 
 __all__ = ["cho_factor", "cho_solve", "cholesky", "solve_triangular"]
+
+
+def _holds_vectors(right: Shape, matrices: Shape) -> bool:
+    """Whether the right side reads as a vector for each matrix. Otherwise it holds matrices."""
+    if len(right) != len(matrices) - 1 or not may_agree(right[-1], matrices[-1]):
+        return False
+    pairs = zip(right[:-1], matrices[:-2], strict=True)
+    return all(is_one(m) or is_one(n) or may_agree(m, n) for m, n in pairs)
 
 
 def solve_triangular(
@@ -22,7 +31,7 @@ def solve_triangular(
         a = xp.where(xp.eye(a.shape[-1], dtype=bool), 1, a)
     if trans not in (0, "N"):
         a, lower = a.mT, not lower
-    if xp.ndim(b) == a.ndim - 1:
+    if _holds_vectors(xp.shape(b), a.shape):
         return _solve("solve_triangular", a, xp.expand_dims(b, -1), bool(lower))[..., 0]
     return _solve("solve_triangular", a, b, bool(lower))
 
