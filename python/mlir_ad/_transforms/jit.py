@@ -15,12 +15,12 @@ import numpy as np
 
 from mlir_ad import _native
 from mlir_ad._core import options, order, trees
-from mlir_ad._core.array import Array, Tracer, WeakArray, to_operand, type_of
+from mlir_ad._core.array import Array, Tracer, WeakArray, as_argument, to_operand, type_of
 from mlir_ad._core.dispatch import ambient_trace, innermost_trace
 from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES
 from mlir_ad._core.staging import Closure, label_of, stage
 from mlir_ad._ir.function import link
-from mlir_ad._ir.sizes import shapes_may_agree
+from mlir_ad._ir.sizes import as_key, shapes_may_agree
 from mlir_ad._ir.types import ArrayType
 from mlir_ad._primitives import control
 from mlir_ad._transforms import storage
@@ -40,7 +40,7 @@ class _Call(NamedTuple):
     static: tuple[tuple[int | str, type, Hashable], ...]
 
     def key(self, given: Sequence[ArrayType]) -> Hashable:
-        return self.structure, self.keywords, self.static, tuple(given)
+        return self.structure, self.keywords, as_key(self.static), tuple(given)
 
     def arguments(self, leaves: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         args, values = trees.unflatten(self.structure, leaves)
@@ -166,7 +166,7 @@ class Jitted(_native.Dispatcher):
         places |= {name: value for name, value in kwargs.items() if name in self._names}
         for place, value in places.items():
             try:
-                hash(value)
+                hash(as_key(value))
             except TypeError:
                 raise ValueError(
                     f"static argument {place!r} of {label_of(self._fun)} is a "
@@ -256,9 +256,10 @@ class Jitted(_native.Dispatcher):
 
     def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         settings = options.current()
-        if settings.disable_jit:
-            return self._fun(*args, **kwargs)
         call = self._take_apart(args, kwargs)
+        if settings.disable_jit:
+            args, kwargs = call.arguments([*map(as_argument, call.leaves)])
+            return self._fun(*args, **kwargs)
         operands = self._operands(call)
         given = [*map(type_of, operands)]
         if not innermost_trace(operands) and (traced := self._link(call, given)[0]):
