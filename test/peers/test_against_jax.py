@@ -74,7 +74,7 @@ UNTABULATED = """
     finfo floating from_dlpack iinfo inexact int16 int64 int8 integer isdtype isscalar issubdtype
     nextafter ndarray ndim
     nonzero number pi promote_types result_type shape signedinteger size uint16 uint32 uint64 uint8
-    unsignedinteger ConvDimensionNumbers conv_dimension_numbers stop_gradient
+    unsignedinteger ConvDimensionNumbers Precision conv_dimension_numbers stop_gradient
 """
 
 

@@ -50,3 +50,20 @@ def test_bfloat16():
 
 def test_tensors_are_arguments_too():
     np.testing.assert_array_equal(jnp.add(torch.arange(3.0), 1), [1, 2, 3])
+
+
+@pytest.mark.parametrize("use", [lambda w: w, lambda w: w.T, torch.sin, lambda w: w.sum().item()])
+def test_closed_over_parameter_is_refused(use):
+    weight, x = tensors((2, 2), (2, 2))
+    with pytest.raises(TypeError, match="Pass the tensor as an argument"):
+        wrap(lambda x: x * use(weight))(x)
+
+
+def test_closed_over_constant_is_refused_once_it_requires_grad():
+    weight, x = tensors(2, 2)
+    frozen = weight.detach().clone()
+    f = wrap(lambda x: x * frozen * weight.detach() * weight.shape[0])
+    torch.testing.assert_close(f(x), 2 * x * frozen**2)
+    frozen.requires_grad_()
+    with pytest.raises(TypeError, match="Pass the tensor as an argument"):
+        f(x)

@@ -93,8 +93,10 @@ NUMPY_CASES = [
         xp.sum(i); xp.sum(empty, 0); xp.prod(empty); xp.sum(a, axis=()); xp.var(a, 0, ddof=1)
         xp.prod(xp.where(mask, a, 0.0), 1); xp.average(a, 1, pos[0]); xp.average(a, weights=pos)
         xp.nansum(xp.where(mask, a, xp.nan), 0); xp.nanmean(xp.where(mask, a, xp.nan))
+        xp.nanmax(xp.where(mask, a, xp.nan), 0); xp.nanmin(xp.where(mask, a, xp.nan)); xp.percentile(a, 30.0)
+        xp.nanvar(xp.where(mask, a, xp.nan), 0); xp.nanstd(xp.where(mask, a, xp.nan), ddof=1)
         xp.cumulative_sum(a, axis=0, include_initial=True); xp.cumulative_prod(v)
-        xp.diff(w, 2, prepend=s); xp.trapezoid(a, v); xp.quantile(a, xp.array([0.1, 0.75]), axis=1)
+        xp.diff(w, 2, prepend=s); xp.trapezoid(a, v); xp.trapezoid(a, dx=c, axis=1); xp.quantile(a, xp.array([0.1, 0.75]), axis=1)
         xp.sort(long); xp.argsort(i % 2, axis=None, stable=True); xp.argsort(odd, stable=True)
         xp.searchsorted(xp.sort(long), a); xp.searchsorted(xp.sort(j), i, side='right')
         xp.interp(a, xp.sort(w), w ** 2); xp.polyval(v, a); xp.argmax(odd)
@@ -109,7 +111,7 @@ NUMPY_CASES = [
         xp.array([[s, 1], [v[0], v[1]]]); xp.full((2, 3), s); xp.full_like(a, s); xp.zeros((2, 3))
         xp.ones(3, xp.int32); xp.empty((0, 2)); xp.empty_like(empty); xp.arange(2, 11, 3)
         xp.arange(0, 1, 0.25); xp.arange(5, 0, -2); xp.linspace(s, v, 5); xp.logspace(0, s, 3)
-        xp.eye(3, 4, 1); xp.identity(2); xp.tri(3, 4, -1); xp.tril(t, 1); xp.triu(t, -1)
+        xp.eye(3, 4, 1); xp.identity(2); xp.tri(3, 4, -1, float); xp.tril(t, 1); xp.triu(t, -1)
         xp.diag(v); xp.diag(v, -2); xp.diag(v, 1); xp.diagonal(t, -1, 2, 1); xp.trace(t, 1)
         m[xp.tril_indices(4, -1)]; m[xp.triu_indices(4)]; m[xp.diag_indices(4)]; xp.meshgrid(v, w)
         a[1]; a[-1, 2]; a[1:]; a[:, ::2]; a[::-1, -2::-2]; w[5:1:-3]; w[4:2]; w[-20:20]; s[None]
@@ -148,6 +150,7 @@ OTHER_CASES = [
     *_each("lax.{}(pos, a)", "add sub mul div max min pow"),
     *_each("lax.{}(a, 1, reverse=True)", "cumsum cumprod cummax cummin"),
     *_each("a.at[1:, ::2].{}(c[1:])", "set add subtract multiply divide min max"),
+    "pos.at[1:, ::2].power(c[1:])",
     *_each("a.at[rows].{}(v)", "add subtract min max"),
     *_each("random.{}(random.key(k), (2, 3))", "bits uniform normal exponential gumbel"),
     *_each("random.{}(random.PRNGKey(7), (5,), xp.float32)", "uniform normal"),
@@ -171,6 +174,11 @@ OTHER_CASES = [
         special.logsumexp(a, 1, b=pos, keepdims=True); special.logsumexp(a, 0, b=b, return_sign=True)
         sla.solve_triangular(m, v); sla.solve_triangular(ms, ms, 1, True, True); sla.cholesky(spd + spd.T)
         sla.cho_solve(sla.cho_factor(spd + spd.T, lower=True), a.T)
+        lax.eq(j, 1), lax.ne(j, 1), lax.lt(j, 1), lax.le(j, 1), lax.gt(j, 1), lax.ge(j, 1)
+        lax.sign(a), lax.floor(a), lax.ceil(a), lax.log1p(pos), lax.expm1(a), lax.tan(a), lax.square(a)
+        lax.rem(a, pos), lax.integer_pow(a, 3), lax.atan2(a, b), lax.bitwise_not(j)
+        lax.bitwise_and(j, 6), lax.bitwise_or(j, 6), lax.bitwise_xor(j, 6)
+        lax.reshape(a, (2, 6), (1, 0)), lax.concatenate([a, c], 1), lax.transpose(t, (1, 0, 2)), lax.rev(a, (1,))
         lax.div(j, 2); lax.select(mask, a, b); lax.clamp(-0.5, a, 0.5); lax.top_k(a, 2)
         lax.convert_element_type(a, xp.float32); lax.dot_general(t, ms, (((2,), (1,)), ((0,), (0,))))
         lax.associative_scan(xp.multiply, w); lax.associative_scan(xp.add, t, True, 2)

@@ -201,3 +201,39 @@ def test_constant_index_behind_an_axis_of_size_one(index):
     x, key = normal(4, 1, 5, 5), (..., np.array(index))
     assert_close(ad.jit(lambda x: x[key])(x), x[key])
     assert_close(ad.jit(ad.vmap(lambda x: x[key]))(x[0]), x[0][key])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f, x: ad.jit(f)(x),
+        lambda f, x: ad.checkpoint(f)(x),
+        lambda f, x: ad.vmap(f, None, axis_size=1)(x)[0],
+        lambda f, x: ad.lax.cond(True, f, f, x),
+        lambda f, x: ad.lax.fori_loop(0, 1, lambda _, y: f(y), x),
+        lambda f, x: ad.lax.while_loop(lambda y: y[0] < 1, f, x),
+    ],
+)
+def test_untraced_function_does_not_write_to_its_argument(call):
+    def increment(y):
+        y += 1
+        return y
+
+    x = np.zeros(1)
+    with ad.disable_jit():
+        assert (call(increment, x).tolist(), x.tolist()) == ([1], [0])
+
+
+def test_numpys_factorizations_of_a_traced_value_read_one_triangle():
+    def f(a):
+        return np.linalg.cholesky(a, upper=True), np.linalg.eigvalsh(a), np.linalg.eigh(a, "U")[0]
+
+    a = np.array([[4.0, 1.0], [-2.0, 3.0]])
+    assert_close(ad.jit(f)(a), f(a))
+
+
+@pytest.mark.parametrize("shape", [(4,), (3, 4), (4, 2), (4, 4), (3, 4, 2)])
+def test_right_sides_of_a_stack_of_triangular_systems(shape):
+    stack, b = np.stack([np.eye(4) * k for k in (1, 2, 4)]), normal(*shape)
+    scales = np.array([1, 2, 4]).reshape(3, *[1] * (1 if shape in [(4,), (3, 4)] else 2))
+    assert_close(ad.scipy.linalg.solve_triangular(stack, b), b / scales)

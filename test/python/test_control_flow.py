@@ -152,3 +152,9 @@ def test_shared_result_of_a_batched_jvp(run):
     assert_close(got, (np.sin(x), np.diag(np.cos(x))))
     with pytest.raises((ValueError, AssertionError), match="out_axes is None"):
         run(lambda x: ad.vmap(lambda t: ad.jvp(jnp.sin, (x,), (t,)), out_axes=None)(np.eye(3)))(x)
+
+
+def test_batched_while_loop_without_jit():
+    with ad.disable_jit():
+        doubled = ad.vmap(lambda x: lax.while_loop(lambda y: y < 9, lambda y: 2 * y, x))
+        assert doubled(np.array([1, 5])).tolist() == [16, 10]

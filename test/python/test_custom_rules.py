@@ -211,3 +211,40 @@ def test_rule_takes_from_its_tangent(run):
 
     smallest.defjvps(lambda t, _, x: jnp.take(t, jnp.argmin(x)))
     assert run(ad.grad(smallest))(np.array([2.0, 1.0, 1.0])).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "zeros",
+    [
+        lambda: jnp.zeros((3, 2)).T,
+        lambda: jnp.zeros(8, int)[::-1][1:7].reshape(2, 3),
+        lambda: jnp.pad(jnp.stack([jnp.zeros(1)] * 2), ((0, 0), (1, 1))),
+        lambda: jnp.zeros((5, 3, 2)).sum(2)[np.array([1, 4])],
+    ],
+)
+def test_rearranged_zeros_are_linear(run, zeros):
+    f = ad.custom_jvp(lambda x: 2 * x)
+    f.defjvps(lambda t, _, x: jnp.where(x > 0, zeros(), 2 * t))
+    x = normal(2, 3)
+    assert_close(run(ad.grad(lambda x: f(x).sum()))(x), np.where(x > 0, 0, 2.0))
+
+
+def test_unused_values_need_not_be_linear(run):
+    def triple(t):
+        ad.lax.fori_loop(0, 3, lambda _, y: jnp.sin(y), jnp.abs(t))
+        return 3 * t
+
+    f = ad.custom_jvp(lambda x: 3 * x)
+    f.defjvps(lambda t, *_: triple(t))
+    assert run(ad.grad(f))(1.0) == run(ad.linear_transpose(triple, 1.0))(1.0)[0] == 3
+
+
+def test_tangent_solve_may_close_over_what_is_differentiated(run):
+    def cube_root(a):
+        def tangent_solve(_, y):
+            return y / (3 * a ** (2 / 3))
+
+        return ad.lax.custom_root(lambda x: x**3 - a, 1.0, lambda *_: jnp.cbrt(a), tangent_solve)
+
+    assert_close(run(ad.grad(cube_root))(8.0), 1 / 12)
+    assert_close(run(ad.hessian(cube_root))(8.0), -1 / 144)

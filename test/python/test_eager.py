@@ -11,7 +11,7 @@ from mlir_ad._core import kernels
 
 def newton_root(a):
     x = a
-    while abs(float(x * x - a)) > 1e-14:
+    while abs(x * x - a) > 1e-14:
         x = (x + a / x) / 2
     return x if x > 0 else -x
 

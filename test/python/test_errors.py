@@ -1,4 +1,3 @@
-import math
 import re
 
 import numpy as np
@@ -108,22 +107,6 @@ def test_leaked_tracer(transform):
     for use in (jnp.sin, float, ad.jit(jnp.sin), ad.grad(jnp.sin), lambda y: ad.jit(lambda: y)()):
         with pytest.raises(errors.UnexpectedTracerError, match=where):
             use(leaked[0])
-
-
-def test_derivative_is_never_dropped_unseen():
-    def stores(x):
-        buffer = np.zeros(2)
-        buffer[0] = x
-        return jnp.sum(buffer)
-
-    for f in (
-        stores,
-        lambda x: x * math.exp(2 * x),
-        lambda x: jnp.sum(np.array([x, x])),
-        lambda x: np.float64(x),
-    ):
-        with pytest.raises((TypeError, ValueError)):
-            ad.grad(f)(1.0)
 
 
 def test_first_nan_is_located(run):

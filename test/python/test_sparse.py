@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -6,7 +8,7 @@ from helpers import assert_close, differences, normal
 import mlir_ad as ad
 import mlir_ad.numpy as jnp
 from mlir_ad import lax
-from mlir_ad._transforms import sparsity
+from mlir_ad._transforms import sparse_jacobians, sparsity
 
 N = 70
 SHUFFLE = np.random.default_rng(0).integers(N, size=(90, 2))
@@ -102,3 +104,34 @@ def test_work_for_an_arrow_grows_with_the_logarithm():
     assert len(probes) < 200
     compression = sparsity.compress(pattern)
     assert (compression.jvp_count, compression.vjp_count) == (4, 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("name", "entry"), [("constant matrix", (5, 6)), ("arrow", (N, 9))])
+def test_given_pattern_that_misses_an_entry(name, entry, dtype):
+    f, x = SPARSE[name], normal(N).astype(dtype)
+    pattern = differences(f, normal(N)) != 0
+    pattern[entry] = False
+    with pytest.raises(ValueError, match=rf"misses entry \({entry[0]}, {entry[1]}\)"):
+        ad.sparse_jacobian(f, sparsity=pattern)(x)
+    unchecked = ad.sparse_jacobian(f, sparsity=pattern, check_sparsity=False)
+    assert unchecked(x).nnz == pattern.sum()
+
+
+def test_cancellation_is_no_missed_entry():
+    jacobian = ad.sparse_jacobian(lambda x: (x + 1e9 * x) - 1e9 * x, sparsity=np.eye(N))
+    assert_close(jacobian(normal(N)).toarray(), np.eye(N))
+
+
+def test_plans_are_bounded_and_cleared():
+    def live_plans():
+        gc.collect()
+        return sum(type(x) is sparse_jacobians._Plan for x in gc.get_objects())
+
+    jacobian = ad.sparse_jacobian(lambda x, k: x * k)
+    before = live_plans()
+    for k in range(1, sparse_jacobians._MAX_PLANS + 3):
+        assert jacobian(np.ones(1), k)[0, 0] == k
+    assert live_plans() - before == sparse_jacobians._MAX_PLANS
+    ad.clear_caches()
+    assert live_plans() == 0

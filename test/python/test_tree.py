@@ -71,3 +71,9 @@ def test_ravel_pytree():
         3,
         0,
     ]
+
+
+def test_defaultdict_is_rebuilt_in_the_order_of_its_keys():
+    keys = ad.jit(lambda d: d.default_factory([ord(key) for key in d]))
+    for order in ("ba", "ab"):
+        assert keys(collections.defaultdict(tuple, dict.fromkeys(order, 1.0))) == (97, 98)

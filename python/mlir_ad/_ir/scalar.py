@@ -115,15 +115,19 @@ class Scalar:
     equals = _comparison("oeq", "eq", "eq")
     differs = _comparison("une", "ne", "ne")
 
+    def _unless_nan(self, wins: Scalar, other: Scalar) -> Scalar:
+        """This if it wins, and else the other. But a NaN always wins."""
+        return ((wins & other.equals(other)) | self.differs(self)).select(self, other)
+
     def maximum(self, other: Any) -> Scalar:
         if self.kind == "c":
-            return ((self > other) | self.differs(self)).select(self, other)
+            return self._unless_nan(self > other, other)
         ops = {"b": "ori", "i": "maxsi", "u": "maxui", "f": "maximumf"}
         return self.apply(f"arith.{ops[self.kind]}", other)
 
     def minimum(self, other: Any) -> Scalar:
         if self.kind == "c":
-            return ((self < other) | self.differs(self)).select(self, other)
+            return self._unless_nan(self < other, other)
         ops = {"b": "andi", "i": "minsi", "u": "minui", "f": "minimumf"}
         return self.apply(f"arith.{ops[self.kind]}", other)
 

@@ -214,9 +214,11 @@ def while_loop(
 ) -> Any:
     """Runs `value = body_fun(value)` while `cond_fun(value)`. It has both modes of derivative."""
     if _runs_in_python():
-        while cond_fun(init_val := trees.as_arguments(init_val)):
+        # Under `vmap` the condition can be without a value, and the rest of the loop is traced.
+        while _runs_in_python(proceed := cond_fun(init_val := trees.as_arguments(init_val))):
+            if not proceed:
+                return init_val
             init_val = body_fun(init_val)
-        return init_val
     carry = _Carry("while_loop", init_val)
     body = carry.trace(lambda *leaves: carry.flatten_next(body_fun(carry.rebuild(leaves))), [], [])
     test, _ = stage(

@@ -7,11 +7,11 @@ from typing import Any
 from mlir_ad import tree
 from mlir_ad._core.array import Array, ArrayLike, to_operand
 from mlir_ad._ir import formulas
-from mlir_ad._numpy import elementwise as ops
+from mlir_ad._numpy import elementwise as ops, joining, shaping
 from mlir_ad._numpy.arguments import promote_inexact
 from mlir_ad._numpy.contraction import paired_product, product_operands
 from mlir_ad._numpy.creation import asarray
-from mlir_ad._numpy.joining import concatenate, stack
+from mlir_ad._numpy.joining import stack
 from mlir_ad._numpy.reductions import accumulate
 from mlir_ad._numpy.searching import argsort
 from mlir_ad._numpy.shaping import flip, moveaxis
@@ -68,6 +68,19 @@ def clamp(min: ArrayLike, x: ArrayLike, max: ArrayLike) -> Array:
     return ops.clip(x, min, max)
 
 
+def reshape(
+    operand: ArrayLike, new_sizes: Sequence[int], dimensions: Sequence[int] | None = None
+) -> Array:
+    """The elements in another shape, after the axes are put in the order `dimensions`."""
+    x = operand if dimensions is None else shaping.transpose(operand, dimensions)
+    return shaping.reshape(x, new_sizes)
+
+
+def concatenate(operands: Sequence[ArrayLike], dimension: int) -> Array:
+    """Joins arrays along an axis."""
+    return joining.concatenate(operands, dimension)
+
+
 def dot_general(
     lhs: ArrayLike,
     rhs: ArrayLike,
@@ -120,7 +133,7 @@ def associative_scan(
     def interleave(first: Any, even: Any, odd: Any) -> Any:
         count = len(even)
         pairs = stack([odd[:count], even], 1).reshape(2 * count, *even.shape[1:])
-        return concatenate([first[:1], pairs, odd[count:]])
+        return concatenate([first[:1], pairs, odd[count:]], 0)
 
     def prefixes(items: Any) -> Any:
         length = len(tree.leaves(items)[0])

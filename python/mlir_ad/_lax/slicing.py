@@ -11,7 +11,7 @@ from mlir_ad._numpy.dtypes import result_type
 from mlir_ad._numpy.indexing import get_item, index_along
 from mlir_ad._numpy.integers import adopt
 from mlir_ad._numpy.shaping import expand_dims, ndim, squeeze
-from mlir_ad._primitives import indexing, layout
+from mlir_ad._primitives import control, indexing, layout
 from mlir_ad._primitives.elementwise import ShapeError
 from mlir_ad._primitives.indexing import Span
 
@@ -103,6 +103,9 @@ def slice(
         raise ShapeError(
             f"the slice from {start_indices} to {limit_indices} is not inside {x.shape}"
         )
+    for start, stop, size in bounds:
+        for outer, inner in ((size, stop), (stop, start)):
+            control.require_at_least(outer, inner, "a slice is not inside its array")
     steps = as_shape([1] * x.ndim if strides is None else strides)
     return get_item(
         x, tuple(builtins.slice(*b[:2], step) for b, step in zip(bounds, steps, strict=True))

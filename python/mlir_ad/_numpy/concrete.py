@@ -86,8 +86,7 @@ def operator(name: str, in_numpy: Method, traced: Method, defers: Callable[[Any]
             other = np.asarray(other)
         if not _is_plain(self) or not _is_plain(other):
             return in_numpy(self.view(Array), other)
-        other = to_operand(other)
-        if _differs_in_numpy(name, self, other):
+        if _differs_in_numpy(name, self, to_operand(other)):
             return _run_now(traced, self, other)
         a, b = _run_now(promote, self, other)
         result = np.asarray(in_numpy(np.asarray(a), np.asarray(b)))

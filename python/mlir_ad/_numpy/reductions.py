@@ -18,6 +18,7 @@ from mlir_ad._ir.types import (
     INT64,
     UINT64,
     DType,
+    is_inexact,
     real_dtype,
 )
 from mlir_ad._lax.control import scan
@@ -70,7 +71,8 @@ def _reduce(combiner: str, x: Any, axis: Axis, keepdims: bool, initial: Any, whe
         axes = as_axes(axis, x.ndim)
     result = reduction.reduce(combiner, x, axes)
     if initial is not None:
-        initial = to_operand(initial)
+        if (initial := to_operand(initial)).ndim:
+            raise ValueError(f"initial must be a scalar, but is {type_of(initial)}")
         is_integer = initial.dtype.kind in "iu" and x.dtype.kind in "iu"
         initial = initial if is_integer and type_of(initial).weak else convert(initial, x.dtype)
         result = _COMBINERS[combiner](initial, result)
@@ -180,6 +182,17 @@ def _for_statistics(a: ArrayLike, dtype: Any) -> tuple[Any, DType]:
     return at_least_float32(convert(x, to_inexact(dtype))), dtype
 
 
+def _for_spread(a: ArrayLike, dtype: Any) -> tuple[Any, DType]:
+    """As `_for_statistics`. The result is real by default, and no dtype drops a part of `a`."""
+    x = to_operand(a)
+    if dtype is None:
+        x, dtype = _for_statistics(x, None)
+        return x, real_dtype(dtype)
+    dtype = canonical_dtype(dtype)
+    is_complex = x.dtype.kind == "c"
+    return _for_statistics(x, np.result_type(dtype, COMPLEX64) if is_complex else dtype)[0], dtype
+
+
 def _count(x: Any, axis: Axis, keepdims: bool, where: ArrayLike) -> Any:
     if where is None:
         return size(x, axis)
@@ -214,7 +227,9 @@ def var(
     correction: float | None = None,
 ) -> Array:
     """The variance. The squares are divided by their number less `ddof`, or `correction`."""
-    x, dtype = _for_statistics(a, dtype)
+    if ddof != 0 and correction is not None:
+        raise ValueError("give either ddof or correction, which mean the same")
+    x, dtype = _for_spread(a, dtype)
     centred = x - mean(x, axis, keepdims=True, where=where)
     total = sum(ops.squared_magnitude(centred), axis, None, out, keepdims, where=where)
     count = _count(x, axis, keepdims, where) - (ddof if correction is None else correction)
@@ -222,7 +237,7 @@ def var(
         count = count if count > 0 else math.nan
     else:
         count = ops.where(ops.greater(count, 0), count, math.nan)
-    return convert(ops.divide(total, count), real_dtype(dtype))
+    return convert(ops.divide(total, count), dtype)
 
 
 def std(
@@ -237,9 +252,9 @@ def std(
     correction: float | None = None,
 ) -> Array:
     """The square root of `var`."""
-    x, dtype = _for_statistics(a, dtype)
+    x, dtype = _for_spread(a, dtype)
     variance = var(x, axis, None, out, ddof, keepdims, where=where, correction=correction)
-    return convert(ops.sqrt(variance), real_dtype(dtype))
+    return convert(ops.sqrt(variance), dtype)
 
 
 def average(
@@ -260,14 +275,61 @@ def average(
     return convert(total / sum(weights, axis, keepdims=keepdims), dtype)
 
 
-def nansum(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
+def _numbers(a: ArrayLike, where: ArrayLike) -> Any:
+    return ~ops.isnan(a) if where is None else ops.logical_and(~ops.isnan(a), where)
+
+
+def nansum(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike = None,
+) -> Array:
     """The sum of the elements that are not NaN."""
-    return sum(a, axis, keepdims=keepdims, where=~ops.isnan(a))
+    return sum(a, axis, dtype, keepdims=keepdims, where=_numbers(a, where))
 
 
-def nanmean(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
+def nanmean(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike = None,
+) -> Array:
     """The mean of the elements that are not NaN."""
-    return mean(a, axis, keepdims=keepdims, where=~ops.isnan(a))
+    return mean(a, axis, dtype, keepdims=keepdims, where=_numbers(a, where))
+
+
+def nanvar(a: ArrayLike, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    """The variance of the elements that are not NaN."""
+    return var(a, axis, ddof=ddof, keepdims=keepdims, where=~ops.isnan(a))
+
+
+def nanstd(a: ArrayLike, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    """The square root of `nanvar`."""
+    return std(a, axis, ddof=ddof, keepdims=keepdims, where=~ops.isnan(a))
+
+
+def _extreme_number(combiner: str, a: ArrayLike, axis: Axis, keepdims: bool) -> Array:
+    x = to_operand(a)
+    if not is_inexact(x.dtype):
+        return _reduce(combiner, x, axis, keepdims, None, None)
+    numbers = ops.where(ops.isnan(x), reduction.identity(combiner, x.dtype), x)
+    extreme = _reduce(combiner, numbers, axis, keepdims, None, None)
+    return ops.where(all(ops.isnan(x), axis, keepdims=keepdims), math.nan, extreme)
+
+
+def nanmax(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """The largest element that is not NaN, or NaN if there is none."""
+    return _extreme_number("max", a, axis, keepdims)
+
+
+def nanmin(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """The smallest element that is not NaN, or NaN if there is none."""
+    return _extreme_number("min", a, axis, keepdims)
 
 
 def trace(

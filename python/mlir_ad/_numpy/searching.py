@@ -114,6 +114,11 @@ def quantile(a: ArrayLike, q: ArrayLike, axis: Axis = None, *, keepdims: bool = 
     return expand_dims(result, [q.ndim + axis for axis in axes]) if keepdims else result
 
 
+def percentile(a: ArrayLike, q: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """`quantile`, with `q` from 0 to 100."""
+    return quantile(a, convert(to_operand(q), FLOAT64) / 100, axis, keepdims=keepdims)
+
+
 def median(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """The middle element, or the mean of the middle two."""
     return quantile(a, 0.5, axis, keepdims=keepdims)
@@ -167,7 +172,8 @@ def _between_knots(x: Any, x0: Any, x1: Any, f0: Any, f1: Any) -> Any:
     at, start, end = map(stop_gradient, (x, x0, x1))
     is_late = ops.equal(at, end) | (ops.subtract(end, at) < ops.subtract(at, start))
     near, far = ops.where(is_late, f1, f0), ops.where(is_late, f0, f1)
-    offset = ops.subtract(x, ops.where(is_late, x1, x0))
+    knot = ops.where(is_late, x1, x0)
+    offset = ops.where(ops.isinf(knot) & ops.equal(at, knot), 0, ops.subtract(x, knot))
     width = ops.where(x0 == x1, 1, ops.where(is_late, ops.subtract(x0, x1), ops.subtract(x1, x0)))
     share, rise = ops.divide(offset, width), ops.subtract(far, near)
     has_slope = ops.isfinite(rise)

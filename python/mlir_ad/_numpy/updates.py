@@ -10,10 +10,10 @@ import numpy as np
 from mlir_ad._core.array import Array, ArrayLike, release, to_operand, type_of
 from mlir_ad._core.dtypes import promote
 from mlir_ad._ir.sizes import Size, is_dynamic, is_empty
-from mlir_ad._ir.types import INT64, UINT64, ArrayType, DType, is_inexact
+from mlir_ad._ir.types import FLOAT32, INT64, UINT64, ArrayType, DType, is_inexact
 from mlir_ad._lax.control import scan
 from mlir_ad._numpy import elementwise as ops, integers
-from mlir_ad._numpy.arguments import at_least_float32, promote_inexact, require_kind
+from mlir_ad._numpy.arguments import promote_inexact, require_kind
 from mlir_ad._numpy.creation import full, positions
 from mlir_ad._numpy.indexing import Selection
 from mlir_ad._numpy.shaping import broadcast_to, expand_dims, moveaxis, ravel, reshape
@@ -79,9 +79,9 @@ def _as_update(values: Any, array: ArrayType, combine: Any) -> Any:
     if combine is _replace:
         return integers.adopt(values, dtype, array.weak)
     if dtype.kind not in "iu" or values.dtype.kind == "b":
-        return convert(
-            values, promote([array._replace(weak=False), type_of(values)])[0], array.weak
-        )
+        is_half = is_inexact(dtype) and dtype.itemsize == 2
+        common, _ = promote([ArrayType((), FLOAT32 if is_half else dtype), type_of(values)])
+        return convert(values, common, array.weak)
     low, high = integers.limits_of(dtype)
     if combine is ops.power:
         return convert(values, dtype if values.dtype == dtype or dtype == UINT64 else INT64)
@@ -156,7 +156,6 @@ class _Reference:
         selection = self._selection
         inside = self._arrays_inside() if drops else None
         if combine in (ops.add, ops.subtract) and part.dtype.kind != "b":
-            part, values = at_least_float32(part), at_least_float32(values)
             values = values if combine is ops.add else ops.negative(values)
             if inside is not None:
                 values = ops.where(self._against_gathered(inside), values, 0)
