@@ -160,7 +160,7 @@ OTHER_CASES = [
         "0.,lax.add -xp.inf,lax.max",
     ),
     *_lines(f"""
-        i / 2; i * 1.5; f + i; byte + i; xp.mean(i); xp.sin(i); f * s; xp.where(i != 0, xp.floor_divide(j, i), 0); xp.mod(i, 0); i << 40
+        xp.rint(i), xp.angle(i), xp.trapezoid(i); i / 2; i * 1.5; f + i; byte + i; xp.mean(i); xp.sin(i); f * s; xp.where(i != 0, xp.floor_divide(j, i), 0); xp.mod(i, 0); i << 40
         xp.astype(odd, xp.int32); xp.cumsum(i); xp.float32(a); xp.astype(a, xp.bfloat16) * 2
         xp.sum(xp.astype(a, xp.float16), 0); xp.sort(a, 0, descending=True); a.at[i].get(); a.at[:, k + 7].get()
         xp.take(a, i, 1); xp.take_along_axis(a, i, 1); xp.bincount(abs(j), v, length=5)
@@ -179,7 +179,7 @@ OTHER_CASES = [
         lax.rem(a, pos), lax.integer_pow(a, 3), lax.atan2(a, b), lax.bitwise_not(j)
         lax.bitwise_and(j, 6), lax.bitwise_or(j, 6), lax.bitwise_xor(j, 6)
         lax.reshape(a, (2, 6), (1, 0)), lax.concatenate([a, c], 1), lax.transpose(t, (1, 0, 2)), lax.rev(a, (1,))
-        lax.div(j, 2); lax.select(mask, a, b); lax.clamp(-0.5, a, 0.5); lax.top_k(a, 2)
+        lax.dot(a, v, lax.Precision.HIGHEST); lax.div(j, 2); lax.select(mask, a, b); lax.clamp(-0.5, a, 0.5); lax.top_k(a, 2); lax.top_k(a, 2, axis=0)
         lax.convert_element_type(a, xp.float32); lax.dot_general(t, ms, (((2,), (1,)), ((0,), (0,))))
         lax.associative_scan(xp.multiply, w); lax.associative_scan(xp.add, t, True, 2)
         lax.dynamic_slice(a, (k, 3), (2, 2)); lax.dynamic_update_slice(a, b[:2, :2], (-1, k))

@@ -85,7 +85,12 @@ def test_operators_defer_to_containers_that_define_them(run):
         def __radd__(self, other):
             return Interval(other + self.low, other + self.high)
 
+    class Tag:
+        def __gt__(self, other):
+            return "mirrored"
+
     x = jnp.ones(2, np.float32)
+    assert (x < Tag()) == "mirrored"
     assert isinstance(run(lambda x: x + Interval(0, 1))(x), Interval)
     product = run(lambda x: x * Interval(2, 3))(x)
     assert (product.tolist(), product.dtype) == ([2, 3], np.float32)

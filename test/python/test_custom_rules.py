@@ -232,6 +232,7 @@ def test_rearranged_zeros_are_linear(run, zeros):
 def test_unused_values_need_not_be_linear(run):
     def triple(t):
         ad.lax.fori_loop(0, 3, lambda _, y: jnp.sin(y), jnp.abs(t))
+        ad.lax.switch(1, [jnp.sin, jnp.cos, jnp.exp], t)
         return 3 * t
 
     f = ad.custom_jvp(lambda x: 3 * x)

@@ -123,6 +123,31 @@ def test_empty_axis_is_refused_as_a_static_one_is(f):
             function(np.zeros(0))
 
 
+@pytest.mark.parametrize("axes", [(0, None), (None, 0), {"n": (0, None), "m": (None, 0)}])
+@pytest.mark.parametrize(
+    "f",
+    [
+        jnp.add,
+        jnp.dot,
+        lambda x, y: jnp.broadcast_to(x, y.shape),
+        lambda x, y: x.at[::-1].set(y),
+        lambda x, y: x.at[y.astype(int)].add(x),
+        lambda x, y: jnp.stack([x, y]),
+        lambda x, y: jnp.interp(0.5, x, y),
+        lambda x, y: jnp.take_along_axis(x[:, None], jnp.zeros_like(y, int)[:, None], 1),
+        lambda x, y: lax.scan(lambda c, row: (c + row[0] * row[1], None), 0.0, (x, y))[0],
+        lambda x, y: ad.vmap(jnp.add)(x, y),
+        lambda x, y: ad.jvp(jnp.sin, (x,), (y,))[1],
+    ],
+)
+def test_sizes_that_must_agree_are_checked(f, axes):
+    dynamic, x, y = ad.jit(f, dynamic_axes=axes), jnp.arange(2.0), jnp.arange(3.0)
+    assert_agree([dynamic(x, x)], [f(x, x)], "equal sizes")
+    for arrays in ((x, y), (y, x)):
+        with pytest.raises(REFUSALS):
+            dynamic(*arrays)
+
+
 def test_size_is_no_key():
     lookups = [lambda n: {2: 5.0}.get(n, 1.0), lambda n: n in {2}, lambda n: (n,) in {(2,)}]
     for lookup, size in itertools.product(lookups, (2, 3)):

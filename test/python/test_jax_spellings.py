@@ -31,3 +31,9 @@ def test_options_without_effect():
 def test_options_that_cannot_be_followed(name, value):
     with pytest.raises(ValueError, match=name.removeprefix("jax_")):
         ad.config.update(name, value)
+
+
+def test_keywords_of_custom_rules():
+    scale = ad.custom_vjp(lambda x, factor: x * factor, nondiff_argnames=["factor"])
+    scale.defvjp(lambda x, k: (x * k, None), lambda k, _, ct: (-k * ct,), optimize_remat=True)
+    assert ad.grad(scale)(1.0, factor=3) == -3

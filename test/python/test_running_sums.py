@@ -42,3 +42,8 @@ def test_products_of_several_complex_operands():
 def test_repeated_additions_to_one_half_float():
     total = jnp.zeros(1, ml_dtypes.bfloat16).at[np.zeros(1024, int)].add(1)
     assert total[0] == 1024
+
+
+def test_weights_of_one_bin():
+    total = jnp.bincount(np.zeros(100_000, int), np.full(100_000, 0.1, np.float32))
+    assert_allclose(total, 1e4, 1e-7)

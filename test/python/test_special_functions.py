@@ -233,3 +233,9 @@ def test_truncated_normal_is_the_quantile_of_a_uniform_draw(dtype):
         tolerance = 1e-6 if dtype == np.float32 else 1e-11
         wanted = scipy.stats.truncnorm.ppf(shares, a, b)
         assert_allclose(draw(random.key(0), a, b), wanted, tolerance, tolerance)
+
+
+def test_half_floats_are_scaled_by_numbers_that_they_cannot_hold(run):
+    x = jnp.array([32768, 2**-10], np.float16)
+    down, up = run(lambda x, scale: (x[:1] / 65536, scale * x[1:]))(x, 2.0**20)
+    assert_array_equal(np.append(down, up), np.float16([0.5, 1024]), strict=True)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import mlir_ad as ad
 import mlir_ad.numpy as jnp
 
 
@@ -32,3 +33,13 @@ def test_mixed_dtypes(run, index, old, update, value, new):
 def test_imaginary_part_is_not_dropped():
     with pytest.raises(TypeError, match="imaginary"):
         jnp.zeros(2).at[0].add(1j)
+
+
+def test_function_is_applied_once_for_each_occurrence(run):
+    def f(scale):
+        return jnp.ones(3).at[np.array([1, 2, 1])].apply(lambda x: scale * x)
+
+    assert [y.tolist() for y in run(lambda s: ad.jvp(f, (s,), (1.0,)))(3.0)] == [
+        [1, 9, 3],
+        [0, 6, 1],
+    ]

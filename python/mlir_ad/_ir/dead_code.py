@@ -13,7 +13,10 @@ _EFFECT = re.compile(r"^(func\.call|cf\.assert)|@", re.MULTILINE)
 
 
 def _definitions(lines: list[str]) -> list[slice]:
-    """The lines of each op that has results. An op comes before those in its regions."""
+    """The lines of each op that has results. An op comes before those in its regions.
+
+    Emitters break the line of an op only inside its braces.
+    """
     depths = [0]
     for line in lines:
         code = _STRING.sub("", line)

@@ -7,7 +7,7 @@ from typing import Any
 from mlir_ad._ir import scalar
 from mlir_ad._ir.builder import Builder, Value, names, types
 from mlir_ad._ir.scalar import Scalar
-from mlir_ad._ir.sizes import Shape
+from mlir_ad._ir.sizes import Shape, Size, same_size
 from mlir_ad._ir.types import COMPLEX64, COMPLEX128, ArrayType
 
 #: For each axis of an operand: the number of a loop, or an affine expression over `d0`, `d1`, ...
@@ -32,6 +32,16 @@ def _block_argument(b: Builder, value: Value) -> Scalar:
     return Scalar(b, b.fresh_name(), value.type.dtype)
 
 
+def _require_equal_sizes(b: Builder, operands: Operands) -> None:
+    """MLIR takes the sizes that one loop runs over to be equal, and may not check that."""
+    extents: dict[int, Size] = {}
+    for x, access in operands:
+        for loop, size in zip(access, x.type.shape, strict=True):
+            if isinstance(loop, int) and not same_size(size, extents.setdefault(loop, size)):
+                message = f"an axis of size {size} meets one of size {extents[loop]}"
+                b.require_equal(b.index(size), b.index(extents[loop]), message)
+
+
 def _generic(
     b: Builder,
     inputs: Operands,
@@ -41,6 +51,7 @@ def _generic(
     lines: list[str],
     yielded: Sequence[Scalar],
 ) -> list[Value]:
+    _require_equal_sizes(b, [*inputs, *outputs])
     kept = [i for i, (value, _) in enumerate(inputs) if value.literal is None]
     ins, outs = [inputs[i][0] for i in kept], [value for value, _ in outputs]
     accesses = (*(inputs[i][1] for i in kept), *(access for _, access in outputs))

@@ -84,6 +84,9 @@ def _length_of(sequences: Sequence[Any], length: Any) -> Size:
         raise ValueError("scan needs xs or a length")
     if not all(may_agree(each, lengths[0]) for each in lengths):
         raise ShapeError(f"scan needs one length for all of xs, but got {lengths}")
+    for each in lengths[1:]:
+        for a, b in ((each, lengths[0]), (lengths[0], each)):
+            control.require_at_least(a, b, "scan needs one length for all of xs")
     return lengths[0]
 
 

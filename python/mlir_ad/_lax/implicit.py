@@ -6,6 +6,8 @@ from typing import Any
 
 from mlir_ad._core import order, trees
 from mlir_ad._core.array import type_of
+from mlir_ad._core.dispatch import innermost_trace
+from mlir_ad._core.eager import EagerTrace
 from mlir_ad._core.staging import Closure, stage
 from mlir_ad._ir.sizes import shapes_may_agree
 from mlir_ad._ir.types import is_inexact
@@ -177,7 +179,7 @@ def custom_root(
     solver, aux = unknown.trace_solver(solve, Closure(function, parameters), has_aux, "solve")
     found = control.call(solver, *stop_gradient(unknown.leaves))
     count = len(unknown.leaves)
-    if not order.consult():
+    if not order.consult() and not isinstance(innermost_trace(parameters), EagerTrace):
         return unknown.result(found, aux, has_aux)
 
     def solve_linearized(*leaves: Any) -> Flat:

@@ -7,10 +7,11 @@ from typing import Any
 from mlir_ad import tree
 from mlir_ad._core.array import Array, ArrayLike, to_operand
 from mlir_ad._ir import formulas
-from mlir_ad._numpy import elementwise as ops, joining, shaping
+from mlir_ad._numpy import contraction, elementwise as ops, joining, shaping
 from mlir_ad._numpy.arguments import promote_inexact
 from mlir_ad._numpy.contraction import paired_product, product_operands
 from mlir_ad._numpy.creation import asarray
+from mlir_ad._numpy.indexing import index_along
 from mlir_ad._numpy.joining import stack
 from mlir_ad._numpy.reductions import accumulate
 from mlir_ad._numpy.searching import argsort
@@ -81,6 +82,13 @@ def concatenate(operands: Sequence[ArrayLike], dimension: int) -> Array:
     return joining.concatenate(operands, dimension)
 
 
+def dot(
+    lhs: ArrayLike, rhs: ArrayLike, precision: Any = None, preferred_element_type: Any = None
+) -> Array:
+    """The product of vectors or matrices."""
+    return contraction.dot(lhs, rhs, preferred_element_type=preferred_element_type)
+
+
 def dot_general(
     lhs: ArrayLike,
     rhs: ArrayLike,
@@ -113,13 +121,13 @@ def cummin(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     return accumulate("min", operand, axis, reverse=reverse)
 
 
-def top_k(operand: ArrayLike, k: int) -> tuple[Array, Array]:
-    """The `k` largest elements along the last axis, largest first, and their indices."""
+def top_k(operand: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
+    """The `k` largest elements along an axis, largest first, and their indices."""
     x = to_operand(operand)
-    if not x.ndim or not 0 <= k <= x.shape[-1]:
-        raise ValueError(f"cannot take the top {k} along the last axis of shape {x.shape}")
-    indices = argsort(x, descending=True)[..., :k]
-    return take_along_axis(x, indices, -1, mode="clip"), indices.astype("int32")
+    if not x.ndim or not 0 <= k <= x.shape[axis]:
+        raise ValueError(f"cannot take the top {k} along axis {axis} of shape {x.shape}")
+    indices = index_along(argsort(x, axis, descending=True), slice(k), axis % x.ndim)
+    return take_along_axis(x, indices, axis, mode="clip"), indices.astype("int32")
 
 
 def associative_scan(

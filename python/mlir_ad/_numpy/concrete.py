@@ -13,6 +13,7 @@ from mlir_ad._ir.sizes import DynamicSize
 from mlir_ad._ir.types import ELEMENT_TYPES, is_inexact
 from mlir_ad._numpy import integers
 from mlir_ad._numpy.arguments import promote_args, promote_compared, promote_inexact
+from mlir_ad._numpy.elementwise import overflows_half
 from mlir_ad._numpy.indexing import get_item
 
 Method = Callable[..., Any]
@@ -55,6 +56,8 @@ def _differs_in_numpy(name: str, a: Any, b: Any) -> bool:
         first = b if name == "__rmatmul__" else a
         is_long = first.ndim and first.shape[-1] > _LONGEST_BLAS_SUM
         return is_long and (is_inexact(a.dtype) or is_inexact(b.dtype))
+    if ("mul" in name or "truediv" in name) and overflows_half(b, a):
+        return True
     if name in _COMPARISONS or "truediv" in name:
         return False
     if "divmod" in name or "pow" in name:
@@ -76,7 +79,7 @@ def operator(name: str, in_numpy: Method, traced: Method, defers: Callable[[Any]
             if kind is Array or kind is np.ndarray or kind is dtype.type:
                 if other.dtype == dtype:
                     return in_numpy(self, other)
-            elif kind is float or (kind is int and dtype.itemsize > 2):
+            elif (kind is float or kind is int) and dtype.itemsize > 2:
                 return in_numpy(self, other)
         if defers(other):
             return NotImplemented
@@ -155,7 +158,7 @@ def _element_class(base: type) -> type:
     return type(base.__name__, (base,), members)
 
 
-#: Those of bool, float64 and complex128 promote alike in NumPy. bfloat16 takes no subclass.
+#: Those of float64 and complex128 promote alike in NumPy. bool and bfloat16 take no subclass.
 ELEMENT_CLASSES = {
     dtype.type: _element_class(dtype.type)
     for dtype in ELEMENT_TYPES

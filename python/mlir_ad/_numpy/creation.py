@@ -190,7 +190,7 @@ def logspace(
     axis: int = 0,
 ) -> Array:
     """`base` to the powers that `linspace` gives."""
-    start, stop, base = broadcast_arrays(*promote_inexact(start, stop, base))
+    start, stop, base = broadcast_arrays(*promote_inexact(*promote_inexact(start, stop), base))
     exponents = linspace(at_least_float32(start), at_least_float32(stop), num, endpoint)
     values = moveaxis(power(base, exponents), 0, axis)
     return astype(values, start.dtype if dtype is None else dtype)

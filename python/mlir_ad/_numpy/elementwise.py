@@ -12,7 +12,7 @@ import numpy as np
 from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of
 from mlir_ad._ir import complex_formulas, formulas
 from mlir_ad._ir.scalar import Scalar
-from mlir_ad._ir.types import BOOL, INT64, kind_of
+from mlir_ad._ir.types import BOOL, FLOAT16, FLOAT64, INT64, kind_of
 from mlir_ad._numpy import integers
 from mlir_ad._numpy.arguments import (
     as_result,
@@ -89,8 +89,37 @@ def _rounding(name: str, doc: str, op: str) -> Unary:
     return elementwise(name, doc, lambda x: x.math(op) if x.kind == "f" else x, kinds="biuf")
 
 
+def overflows_half(scale: Any, array: Any) -> bool:
+    """Whether a Python number could turn into 0 or infinity in the dtype of a float16 array."""
+    if array.dtype != FLOAT16 or scale.dtype.kind not in "iuf" or not type_of(scale).weak:
+        return False
+    if isinstance(scale, Tracer) or scale.ndim:
+        return True
+    limits = np.finfo(FLOAT16)
+    return not float(limits.tiny) <= builtins.abs(float(scale)) <= float(limits.max)
+
+
+def _scaling(name: str, doc: str, body: Any, prepare: Any) -> Binary:
+    """A function whose result can fit float16 though a Python operand does not, as `x / 65536`."""
+    promoting = _binary(name, doc, body, prepare)
+
+    @functools.wraps(promoting)
+    def function(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+        x1, x2 = to_operand(x1), to_operand(x2)
+        if overflows_half(x2, x1) or overflows_half(x1, x2):
+            return convert(promoting(at_least_float32(x1), at_least_float32(x2)), FLOAT16)
+        return promoting(x1, x2)
+
+    return function
+
+
 _for_maximum = functools.partial(promote_bounds, True)
 _for_minimum = functools.partial(promote_bounds, False)
+
+
+def _integers_as_float64(x: ArrayLike) -> list[Any]:
+    x = to_operand(x)
+    return [convert(x, FLOAT64, type_of(x).weak) if x.dtype.kind in "biu" else x]
 
 
 def _as_bools(*args: ArrayLike) -> list[Any]:
@@ -123,7 +152,13 @@ arctanh = _math("arctanh", "The inverse hyperbolic tangent.", "atanh")
 floor = _rounding("floor", "Rounds down.", "floor")
 ceil = _rounding("ceil", "Rounds up.", "ceil")
 trunc = _rounding("trunc", "Rounds towards 0.", "trunc")
-rint = _math("rint", "Rounds to the nearest integer, and halves to the even one.", "roundeven")
+rint = elementwise(
+    "rint",
+    "Rounds to the nearest integer, and halves to the even one.",
+    lambda x: x.math("roundeven"),
+    _integers_as_float64,
+    "f",
+)
 
 negative = elementwise("negative", "`-x`.", operator.neg, kinds="iufc")
 absolute = elementwise("abs", "The magnitude. Its derivative at 0 is 0.", operator.abs)
@@ -140,7 +175,9 @@ rad2deg = elementwise(
 )
 real = elementwise("real", "The real part.", lambda x: x.real)
 imag = elementwise("imag", "The imaginary part.", lambda x: x.imag)
-angle = elementwise("angle", "The phase.", lambda x: x.imag.math("atan2", x.real), promote_inexact)
+angle = elementwise(
+    "angle", "The phase.", lambda x: x.imag.math("atan2", x.real), _integers_as_float64
+)
 isnan = elementwise("isnan", "Whether an element is NaN.", lambda x: x.differs(x))
 isinf = elementwise("isinf", "Whether an element is infinite.", formulas.is_infinite)
 isfinite = elementwise(
@@ -158,8 +195,8 @@ invert = elementwise("invert", "`~x`.", operator.invert, kinds="biu")
 
 add = _binary("add", "`x1 + x2`.", operator.add, promote_terms)
 subtract = _binary("subtract", "`x1 - x2`.", operator.sub, promote_terms, "iufc")
-multiply = _binary("multiply", "`x1 * x2`.", operator.mul)
-divide = _binary("divide", "`x1 / x2`.", operator.truediv, promote_inexact)
+multiply = _scaling("multiply", "`x1 * x2`.", operator.mul, promote_args)
+divide = _scaling("divide", "`x1 / x2`.", operator.truediv, promote_inexact)
 floor_divide = _reducing("floor_divide", "`x1 // x2`.", formulas.floor_divide, "iuf")
 remainder = _reducing("remainder", "`x1 % x2`, with the sign of `x2`.", formulas.remainder, "iuf")
 fmod = _reducing(

@@ -3,7 +3,8 @@
 import array
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Number
 from types import ModuleType
 from typing import Any
 
@@ -53,10 +54,15 @@ Method = Callable[..., Any]
 
 
 def _has_own_operator(mirror: str, other: Any) -> bool:
-    """Whether `other` is a kind of list or tuple that knows better what to do with an array."""
-    if not isinstance(other, list | tuple):
+    """Whether `other` is no array, and knows better what to do with one."""
+    if isinstance(other, list | tuple):
+        base: type = list if isinstance(other, list) else tuple
+    elif isinstance(other, _OPERANDS) or hasattr(other, "__array__"):
         return False
-    base = list if isinstance(other, list) else tuple
+    elif isinstance(other, Number | Sequence | None):
+        return False  # NumPy has a meaning for these.
+    else:
+        base = object
     return getattr(type(other), mirror, None) is not getattr(base, mirror, None)
 
 

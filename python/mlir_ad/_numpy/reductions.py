@@ -481,7 +481,8 @@ def diff(
 
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
     """The integral along an axis by the trapezoidal rule."""
-    y, spacing = map(as_result, promote_inexact(y, dx if x is None else x))
+    given = (*promote_inexact(y), dx) if x is None else (y, x)
+    y, spacing = map(as_result, promote_inexact(*given))
     dtype, y, spacing = y.dtype, at_least_float32(y), at_least_float32(spacing)
     along = as_axis(axis, y.ndim)
     from_last = along - y.ndim

@@ -208,7 +208,9 @@ def bincount(
             minlength, int(_concrete("bincount", x, "Pass `length`.").max(initial=0)) + bool(x.size)
         )
     weights = asarray(1 if weights is None else weights)
-    return At(zeros(length, weights.dtype))[ops.maximum(x, 0)].add(weights)
+    # The additions to one bin are a running sum, so narrow floats make it in a wider type.
+    dtype = result_type(weights.dtype, FLOAT64) if is_inexact(weights.dtype) else weights.dtype
+    return convert(At(zeros(length, dtype))[ops.maximum(x, 0)].add(weights), weights.dtype)
 
 
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:

@@ -8,7 +8,7 @@ from mlir_ad._ir.types import INT64, UINT64
 from mlir_ad._numpy.arguments import as_axes, as_axis, as_size, refuse_out, with_size
 from mlir_ad._numpy.elementwise import maximum, remainder
 from mlir_ad._numpy.indexing import index_along
-from mlir_ad._numpy.shaping import ravel
+from mlir_ad._numpy.shaping import broadcast_to, ravel
 from mlir_ad._numpy.updates import At, check_mode, fill_outside, is_in_range
 from mlir_ad._primitives import indexing, layout
 from mlir_ad._primitives.elementwise import ShapeError, broadcast_access, broadcast_shapes, convert
@@ -58,9 +58,10 @@ def take_along_axis(
     shape = broadcast_shapes("take_along_axis", with_size(x.shape, axis, 1), indices.shape)
     lines = [i for i, size in enumerate(x.shape) if i == axis or not is_one(size)]
     sources = tuple(broadcast_access(indices.shape, shape) if i == axis else i for i in lines)
-    values = indexing.gather(
-        layout.reshape(x, tuple(x.shape[i] for i in lines)), [indices], sources, shape
-    )
+    table = layout.reshape(x, tuple(x.shape[i] for i in lines))
+    # This only checks the dynamic sizes, which a gather would not.
+    table = broadcast_to(table, [x.shape[i] if i == axis else shape[i] for i in lines])
+    values = indexing.gather(table, [indices], sources, shape)
     if mode in ("clip", "promise_in_bounds"):
         return values
     return fill_outside(values, is_in_range(indices, x.shape[axis]), fill_value)

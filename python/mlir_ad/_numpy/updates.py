@@ -22,6 +22,8 @@ from mlir_ad._primitives.composite import composite
 from mlir_ad._primitives.elementwise import convert
 
 _MODES = (None, "clip", "drop", "fill", "promise_in_bounds")
+#: The updates that close over nothing, so that one eager kernel serves every call.
+_ARITHMETIC = (ops.add, ops.multiply, ops.divide, ops.power, ops.minimum, ops.maximum)
 
 
 def check_mode(mode: str | None) -> None:
@@ -180,8 +182,10 @@ class _Reference:
             (writers,) = composite("scatter", _update_rows, operands, _replace)
             is_written = expand_dims(writers >= 0, range(1, table.ndim))
             table = ops.where(is_written, _Reference(values, writers).get(), table)
-        else:
+        elif combine in _ARITHMETIC:
             (table,) = composite("scatter", _update_rows, [table, rows, values], combine)
+        else:
+            table = _update_rows(table, rows, values, combine)
         return moveaxis(reshape(table, moved.shape), front, axes)
 
     def set(self, values: ArrayLike, **options: Any) -> Array:
@@ -220,6 +224,10 @@ class _Reference:
         """Raises the elements to at least `values`."""
         return self._apply(values, ops.maximum, **options)
 
+    def apply(self, function: Callable[[Any], Any], **options: Any) -> Array:
+        """Replaces the elements by an elementwise function of them, once for each occurrence."""
+        return self._apply(np.zeros((), self._array.dtype), lambda x, _: function(x), **options)
+
     def _apply(
         self, values: ArrayLike, combine: Any, mode: str | None = None, **hints: bool
     ) -> Array:
@@ -239,6 +247,8 @@ class _Reference:
 
 def _check_options(mode: str | None, hints: dict[str, bool]) -> None:
     check_mode(mode)
+    if not hints.pop("wrap_negative_indices", True):
+        raise NotImplementedError("negative indices always count from the end")
     if unknown := hints.keys() - {"indices_are_sorted", "unique_indices"}:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 

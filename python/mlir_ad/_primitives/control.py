@@ -159,9 +159,9 @@ def _emit_switch(
         text = f"scf.if {choice.name} -> ({returned}) {regions[1]} else {regions[0]}"
     else:
         index = choice.to_index().maximum(0)
-        cases = "\n".join(f"case {i} {region}" for i, region in enumerate(regions[:-1]))
+        cases = " ".join(f"case {i} {region}" for i, region in enumerate(regions[:-1]))
         arrow = f" -> {returned}" if returned else ""
-        text = f"scf.index_switch {index.name}{arrow}\n{cases}\ndefault {regions[-1]}"
+        text = f"scf.index_switch {index.name}{arrow} {cases} default {regions[-1]}"
     return b.multi_op(text, result_types)
 
 

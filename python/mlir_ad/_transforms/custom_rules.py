@@ -17,7 +17,7 @@ from mlir_ad._core.eager import EagerTrace
 from mlir_ad._core.nodes import Node, or_zeros, present
 from mlir_ad._core.staging import StagingTrace, label_of, stage
 from mlir_ad._ir.sizes import shapes_may_agree
-from mlir_ad._primitives import custom, requests
+from mlir_ad._primitives import control, custom, requests
 from mlir_ad._primitives.elementwise import convert
 from mlir_ad._transforms.derivatives import Space, require_callable
 
@@ -96,6 +96,8 @@ class _Call:
         # The rule takes the function's place in every derivative.
         with order.shifted(-order.peek()):
             primal, _ = stage(self.label, self.primal, self.inputs.types)
+        if not self.outputs.inexact:
+            return control.call(primal, *leaves)
         with order.shifted(-1):
             return self.function.stage_call(self, primal, leaves)
 
@@ -197,10 +199,16 @@ class _CustomFunction:
     node_class: type[_CustomNode]
     _definer: str
 
-    def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        nondiff_argnums: Sequence[int] = (),
+        nondiff_argnames: Sequence[str] = (),
+    ) -> None:
         require_callable(fun, type(self).__name__)
         functools.update_wrapper(self, fun, updated=())
-        self.fun, self.nondiff_argnums = fun, tuple(nondiff_argnums)
+        named = [[*inspect.signature(fun).parameters].index(name) for name in nondiff_argnames]
+        self.fun, self.nondiff_argnums = fun, tuple(dict.fromkeys([*nondiff_argnums, *named]))
         self.rules: tuple[Callable[..., Any], ...] = ()
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -289,9 +297,12 @@ class custom_vjp(_CustomFunction):
     node_class = _VjpNode
     _definer = "defvjp"
 
-    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+    def defvjp(
+        self, fwd: Callable[..., Any], bwd: Callable[..., Any], *, optimize_remat: bool = False
+    ) -> None:
         """`fwd(*args)` returns the output and residuals. `bwd(residuals, cotangent)` returns a
-        tuple with the cotangent of each argument, or None for a zero.
+        tuple with the cotangent of each argument, or None for a zero. `optimize_remat` is accepted
+        as in JAX, and has no effect.
         """
         self.rules = fwd, bwd
 

@@ -10,6 +10,7 @@ from mlir_ad._core import trees
 from mlir_ad._core.nodes import or_zeros
 from mlir_ad._ir.types import ArrayType
 from mlir_ad._lax import control
+from mlir_ad._primitives.elementwise import convert
 from mlir_ad._transforms import linearization
 from mlir_ad._transforms.batching import vmap
 from mlir_ad._transforms.derivatives import (
@@ -19,7 +20,7 @@ from mlir_ad._transforms.derivatives import (
     require_callable,
     select_arguments,
 )
-from mlir_ad.numpy import arange, astype, moveaxis, reshape
+from mlir_ad.numpy import arange, moveaxis, reshape
 
 
 def _sweep_basis(
@@ -34,7 +35,7 @@ def _sweep_basis(
 
     def sweep_unit(position: Any) -> list[Any]:
         units = [
-            astype(reshape(arange(a, b), type.shape) == position, type.dtype)
+            convert(reshape(arange(a, b), type.shape) == position, type.dtype, type.weak)
             for type, a, b in bounds
         ]
         return or_zeros(sweep(units), results)

@@ -16,6 +16,7 @@ from mlir_ad._numpy.contraction import cross, matmul, outer, tensordot, vecdot
 from mlir_ad._numpy.creation import asarray, eye, tril, triu
 from mlir_ad._numpy.shaping import broadcast_to, expand_dims, matrix_transpose, moveaxis
 from mlir_ad._primitives import lapack, reduction
+from mlir_ad._primitives.composite import composite
 from mlir_ad._primitives.elementwise import ShapeError, broadcast_shapes, convert, map_elements
 from mlir_ad._transforms.linearization import stop_gradient
 
@@ -185,7 +186,7 @@ def vector_norm(
         raise ValueError(f"a vector has no norm of order {ord!r}")
     axes, dtype = as_axes(axis, x.ndim), real_dtype(x.dtype)
     if ord == 2:
-        result = _euclidean_norm(x, axes)
+        (result,) = composite("norm", _euclidean_norm, [x], axes)
     elif ord in (0, 1):
         result = reductions.sum(ops.absolute(x) if ord else ops.not_equal(x, 0), axes)
     elif ord == math.inf:
