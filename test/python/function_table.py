@@ -179,7 +179,7 @@ OTHER_CASES = [
         lax.rem(a, pos), lax.integer_pow(a, 3), lax.atan2(a, b), lax.bitwise_not(j)
         lax.bitwise_and(j, 6), lax.bitwise_or(j, 6), lax.bitwise_xor(j, 6)
         lax.reshape(a, (2, 6), (1, 0)), lax.concatenate([a, c], 1), lax.transpose(t, (1, 0, 2)), lax.rev(a, (1,))
-        lax.dot(a, v, lax.Precision.HIGHEST); lax.div(j, 2); lax.select(mask, a, b); lax.clamp(-0.5, a, 0.5); lax.top_k(a, 2); lax.top_k(a, 2, axis=0)
+        lax.dot(a, v, precision=lax.Precision.HIGHEST); lax.div(j, 2); lax.select(mask, a, b); lax.clamp(-0.5, a, 0.5); lax.top_k(a, 2); lax.top_k(a, 2, axis=0)
         lax.convert_element_type(a, xp.float32); lax.dot_general(t, ms, (((2,), (1,)), ((0,), (0,))))
         lax.associative_scan(xp.multiply, w); lax.associative_scan(xp.add, t, True, 2)
         lax.dynamic_slice(a, (k, 3), (2, 2)); lax.dynamic_update_slice(a, b[:2, :2], (-1, k))

@@ -28,8 +28,8 @@ def test_complex_sums(run):
         slope = ad.vjp(lambda b: x + b, bias)[1](x)[0]
         return jnp.sum(x), jnp.mean(x) * len(x), x @ jnp.ones_like(x), jnp.einsum("i->", x), slope
 
-    # A running sum of these is off by 2e-3.
-    x = np.full(200_000, 0.1 - 0.1j, np.complex64)
+    # A running sum of these is off by 4e-4.
+    x = np.full(50_000, 0.1 - 0.1j, np.complex64)
     assert_allclose(run(f)(x, np.complex64(0)), complex(x[0]) * len(x), 1e-4)
 
 

@@ -177,8 +177,8 @@ def _between_knots(x: Any, x0: Any, x1: Any, f0: Any, f1: Any) -> Any:
     width = ops.where(x0 == x1, 1, ops.where(is_late, ops.subtract(x0, x1), ops.subtract(x1, x0)))
     share, rise = ops.divide(offset, width), ops.subtract(far, near)
     has_slope = ops.isfinite(rise)
-    line = near + ops.multiply(share, ops.where(has_slope, rise, 0))
-    weighted = ops.multiply(near, 1 - share) + ops.multiply(far, share)
+    line = ops.add(near, ops.multiply(share, ops.where(has_slope, rise, 0)))
+    weighted = ops.add(ops.multiply(near, 1 - share), ops.multiply(far, share))
     return ops.where(has_slope | (share == 0), line, weighted)
 
 
