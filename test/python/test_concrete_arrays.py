@@ -75,6 +75,7 @@ def test_masked_array_of_a_result_is_written_in_place():
 def test_element_is_a_numpy_scalar():
     element = jnp.arange(4, dtype=np.int32)[2]
     assert isinstance(element, np.int32) and {2: True}[element]
+    assert repr(element) == repr(np.int32(2))
     assert ([0] * element, element * "a", range(element + 1)) == ([0, 0], "aa", range(3))
     assert pickle.loads(pickle.dumps(element)) == 2
     assert ad.jit(lambda i: i + 1)(element).dtype == np.array([element]).dtype == np.int32

@@ -73,6 +73,7 @@ def test_result_that_fits_is_right(f):
         lambda x, k: k // x,
         lambda x, k: k**x,
         lambda x, k: x | k,
+        lambda x, k: x + jnp.where(x > 1, k, 0),
         jnp.maximum,
         jnp.append,
         jnp.full_like,
@@ -92,6 +93,17 @@ def test_result_that_cannot_fit_is_refused(f):
     for compute in every_way(f, ARRAYS[0], 300):
         with pytest.raises((OverflowError, AssertionError), match="does not fit uint8"):
             compute()
+
+
+def test_traced_integer_is_checked_against_32_bits():
+    add = ad.jit(jnp.add)
+    assert add(np.int32(1), 2**30) == 2**30 + 1
+    with pytest.raises(AssertionError, match="does not fit int32"):
+        add(np.int32(1), 2**32)
+
+
+def test_numpys_running_sum_of_traced_bytes_widens():
+    assert ad.jit(lambda x: np.cumsum(x))(np.uint8([200, 200])).tolist() == [200, 400]
 
 
 def test_idioms_that_wrap_on_purpose(run):
@@ -125,6 +137,11 @@ def test_functions_that_subtract_from_bytes():
     x = np.uint8([0, 1, 2])
     np.testing.assert_array_equal(ad.scipy.special.logit(x), scipy.special.logit(x))
     assert nn.hard_tanh(x).tolist() == [0, 1, 1]
+
+
+def test_power_overflows_as_a_product_does():
+    bases, exponents = np.array([[2], [3], [-1]]), np.array([62, 64, 65, 2**40 + 1])
+    assert jnp.power(bases, exponents).tolist() == np.power(bases, exponents).tolist()
 
 
 def test_polynomial_of_integers_is_exact():

@@ -239,3 +239,8 @@ def test_half_floats_are_scaled_by_numbers_that_they_cannot_hold(run):
     x = jnp.array([32768, 2**-10], np.float16)
     down, up = run(lambda x, scale: (x[:1] / 65536, scale * x[1:]))(x, 2.0**20)
     assert_array_equal(np.append(down, up), np.float16([0.5, 1024]), strict=True)
+
+
+def test_logsumexp_near_zero_and_at_the_edges():
+    x = np.array([[0, -40], [3, 3], [np.inf, 1], [-np.inf, -np.inf], [np.nan, 1]])
+    assert_allclose(special.logsumexp(x, 1), scipy.special.logsumexp(x, 1), 1e-15)

@@ -158,11 +158,10 @@ def constant_power(x: Scalar, exponent: int) -> Scalar:
 def power(x: Scalar, exponent: Scalar) -> Scalar:
     if x.kind in "fc":
         return x.math("powf" if x.kind == "f" else "pow", exponent)
-    # From 2**6 on, only the powers of 0, 1 and -1 fit any integer.
     is_zero = (x.equals(0) & exponent.differs(0)) | ((exponent < 0) & abs(x).differs(1))
     result = is_zero.select(0, x.like(1))
-    for bit in range(6):
-        result = (exponent & (1 << bit)).differs(0).select(result * x, result)
+    for bit in range(8 * x.dtype.itemsize):
+        result = ((exponent >> bit) & 1).differs(0).select(result * x, result)
         x = x * x
     return result
 

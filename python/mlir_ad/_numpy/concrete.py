@@ -155,6 +155,7 @@ def _element_class(base: type) -> type:
     doc = "A NumPy scalar whose arithmetic promotes as that of the array it came from."
     # A plain NumPy scalar on the left gives way to this priority, and an array does not.
     members = {"__slots__": (), "__array_priority__": -1000.0, "__doc__": doc}
+    members["__repr__"] = lambda self: repr(base(self))
     return type(base.__name__, (base,), members)
 
 

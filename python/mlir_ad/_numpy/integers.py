@@ -8,7 +8,7 @@ import numpy as np
 from mlir_ad._core.array import Tracer, type_of, wrap
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.types import DType
-from mlir_ad._primitives import control
+from mlir_ad._primitives import control, reduction
 from mlir_ad._primitives.elementwise import convert, map_all
 
 
@@ -79,7 +79,9 @@ def _require_within(x: Any, low: int, high: int, dtype: DType) -> None:
     if not isinstance(x, Tracer):
         if not _is_known_within(x, low, high):
             raise OverflowError(f"the Python integer {x} does not fit {dtype}. {remedy}")
-    # Loop counters meet 32-bit arrays all the time, and do not pay for a check.
-    elif not x.ndim and dtype.itemsize < 4:
+    # A whole array of them comes from the likes of `where(c, 1, 0)`. Against 32 bits, which that
+    # meets often and all but always fits, it does not pay for a pass of its own.
+    elif not x.ndim or dtype.itemsize < 4:
         (fits,) = map_all("fits", _is_within, [x], *_shared_range(x, low, high))
+        fits = reduction.reduce("min", fits, range(x.ndim)) if x.ndim else fits
         control.require(fits, f"a Python integer does not fit {dtype}. {remedy}")

@@ -74,6 +74,9 @@ def array_function(xp: ModuleType) -> Callable[..., Any]:
             {"numpy": xp, "numpy.linalg": xp.linalg}.get(function.__module__),
             function.__name__,
         )
+        if name in ("cumsum", "cumprod") and args and self.dtype.kind in "iu":
+            # NumPy's widen integers, and JAX's do not.
+            args = (xp.astype(args[0], f"{self.dtype.kind}8"), *args[1:])
         return _find(self, module, name)(*args, **_NUMPY_DEFAULTS.get(name, {}), **kwargs)
 
     return method

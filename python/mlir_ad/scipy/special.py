@@ -97,9 +97,16 @@ def logsumexp(
     top = xp.max(lax.stop_gradient(counted), axis, keepdims=True, initial=-math.inf)
     top = xp.where(xp.isfinite(top), top, 0)
     terms = xp.exp(xp.subtract(a, top))
-    if b is not None:
-        terms = b * xp.where((b == 0) & ~xp.isfinite(terms), 0, terms)
-    total = xp.sum(terms, axis, keepdims=keepdims)
-    result = xp.log(abs(total) if return_sign else total) + xp.reshape(top, total.shape)
-    result = convert(result, dtype)
+    if b is None:
+        # Without the 1 of the largest term, the sum keeps the digits of a result close to 0.
+        ones = xp.astype(xp.equal(a, top), a.dtype)
+        excess, count = (xp.sum(x, axis, keepdims=keepdims) for x in (terms - ones, ones))
+        excess = excess + (count - 1)
+        total, logarithm = excess + 1, xp.log1p(excess)
+    else:
+        total = xp.sum(
+            b * xp.where((b == 0) & ~xp.isfinite(terms), 0, terms), axis, keepdims=keepdims
+        )
+        logarithm = xp.log(abs(total) if return_sign else total)
+    result = convert(logarithm + xp.reshape(top, total.shape), dtype)
     return (result, convert(xp.sign(total), dtype)) if return_sign else result
