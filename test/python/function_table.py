@@ -90,7 +90,7 @@ NUMPY_CASES = [
         xp.clip(a, -0.5, pos); xp.clip(a, None, 0.3); xp.nan_to_num(odd, nan=2.0, posinf=5.0, neginf=-5.0)
         xp.allclose(a, b); xp.array_equal(a, a); xp.astype(3 * a, xp.int32); xp.astype(i, xp.float64)
         xp.sum(a, where=mask); xp.max(a, 1, where=mask, initial=0.1); xp.mean(a, 0, where=mask)
-        xp.sum(i); xp.sum(empty, 0); xp.prod(empty); xp.sum(a, axis=()); xp.var(a, 0, ddof=1)
+        xp.mean(5 * a, 0, xp.int32); xp.sum(i); xp.sum(empty, 0); xp.prod(empty); xp.sum(a, axis=()); xp.var(a, 0, ddof=1)
         xp.prod(xp.where(mask, a, 0.0), 1); xp.average(a, 1, pos[0]); xp.average(a, weights=pos)
         xp.nansum(xp.where(mask, a, xp.nan), 0); xp.nanmean(xp.where(mask, a, xp.nan))
         xp.nanmax(xp.where(mask, a, xp.nan), 0); xp.nanmin(xp.where(mask, a, xp.nan)); xp.percentile(a, 30.0)

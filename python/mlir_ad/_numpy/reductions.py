@@ -179,7 +179,8 @@ def _for_statistics(a: ArrayLike, dtype: Any) -> tuple[Any, DType]:
     """The array to compute with, and the dtype of the result."""
     x = to_operand(a)
     dtype = to_inexact(x.dtype) if dtype is None else canonical_dtype(dtype)
-    return at_least_float32(convert(x, to_inexact(dtype))), dtype
+    x = convert(x, dtype)
+    return (at_least_float32(x) if is_inexact(dtype) else convert(x, FLOAT64)), dtype
 
 
 def _for_spread(a: ArrayLike, dtype: Any) -> tuple[Any, DType]:
