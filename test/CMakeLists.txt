@@ -32,9 +32,13 @@ add_custom_target(check-ad
   DEPENDS ad-capi-test ad-opt ad-op-table ADPlugin
   USES_TERMINAL)
 
-# Its test builds this program itself. The target gives clang-tidy its header.
-add_custom_command(OUTPUT dynamic.o dynamic.h DEPENDS ad-opt Runtime/Inputs/dynamic.mlir VERBATIM
-  COMMAND ad-opt ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/Inputs/dynamic.mlir
-          --ad-compile=output=dynamic.o -o /dev/null)
-add_library(ad-dynamic-test OBJECT Runtime/Inputs/dynamic.c dynamic.h)
-target_include_directories(ad-dynamic-test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+# Tests build these programs themselves. The targets give clang-tidy their headers.
+function(ad_c_program source module)
+  cmake_path(GET module STEM name)
+  add_custom_command(OUTPUT ${name}.o ${name}.h DEPENDS ad-opt ${module} VERBATIM
+    COMMAND ad-opt ${CMAKE_CURRENT_SOURCE_DIR}/${module} --ad-compile=output=${name}.o -o /dev/null)
+  add_library(ad-${name}-test OBJECT ${source} ${name}.h)
+  target_include_directories(ad-${name}-test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+ad_c_program(Runtime/Inputs/dynamic.c Runtime/Inputs/dynamic.mlir)
+ad_c_program(Codegen/Inputs/guarded.c Codegen/Inputs/cases.mlir)

@@ -81,7 +81,7 @@ def test_interrupt_stops_a_long_loop(kind, size):
     [
         lambda x: xp.sum(xp.sin(x[:, None] * x)),
         lambda x: xp.max(xp.sin(x[:, None] * x), axis=1),
-        lambda x: xp.sum(xp.sin(x[0] * xp.arange(x.shape[0] ** 2))),
+        lambda x: xp.sum(xp.sin(x[0] * xp.arange(x.size * x.size))),
     ],
 )
 def test_interrupt_stops_one_long_kernel(kernel, dynamic_axes):

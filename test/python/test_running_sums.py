@@ -30,7 +30,7 @@ def test_complex_sums(run):
 
     # A running sum of these is off by 4e-4.
     x = np.full(50_000, 0.1 - 0.1j, np.complex64)
-    assert_allclose(run(f)(x, np.complex64(0)), complex(x[0]) * len(x), 1e-4)
+    assert_allclose(run(f)(x, np.complex64(0)), complex(x[0]) * len(x), 3e-7)
 
 
 def test_products_of_several_complex_operands():

@@ -71,8 +71,10 @@ static SmallVector<func::ReturnOp> getReturns(func::FuncOp function) {
 /// One search of one function, forwards or backwards.
 class FlowAnalysis::Search final : public FlowGraph {
 public:
-  Search(FlowAnalysis &analysis, func::FuncOp function, Flow flow, bool isForward)
-      : analysis(analysis), flow(flow), isForward(isForward) {
+  Search(FlowAnalysis &analysis, func::FuncOp function, Flow flow, bool isForward,
+         const Reached *within = nullptr)
+      : analysis(analysis), body(function.getBody()), flow(flow), isForward(isForward),
+        within(within) {
     function.getBody().walk([&](Operation *op) { addOp(op); });
   }
 
@@ -88,9 +90,10 @@ public:
       addData(from, to);
   }
 
-  void reach(Value value, Value origin) {
-    if (reached.try_emplace(value, origin).second)
-      pending.push_back(value);
+  void start(Value source) {
+    reach(source, source);
+    if (source == kMemory)
+      reachHiddenReads(nullptr, source);
   }
 
   Reached finish() {
@@ -103,6 +106,9 @@ public:
       if (auto found = edges.find(value); found != edges.end())
         for (Value next : found->second)
           reach(next, origin);
+      if (auto found = writers.find(value); found != writers.end())
+        for (Operation *writer : found->second)
+          reachHiddenReads(writer, origin);
       if (auto found = calls.find(value); found != calls.end())
         pendingCalls.insert_range(found->second);
     }
@@ -110,6 +116,26 @@ public:
   }
 
 private:
+  void reach(Value value, Value origin) {
+    if ((!within || within->contains(value)) && reached.try_emplace(value, origin).second)
+      pending.push_back(value);
+  }
+
+  void addWrite(Operation *writer, Value input, Value memory) {
+    addData(input, memory);
+    if (isForward && memory == kMemory)
+      writers[input].push_back(writer);
+  }
+
+  /// Reaches what may be read after `writer` has run. A null writer ran before the function.
+  void reachHiddenReads(Operation *writer, Value origin) {
+    Operation *first = writer && body.hasOneBlock() ? body.findAncestorOpInRegion(*writer) : nullptr;
+    while (!hiddenReads.empty() &&
+           !(first && body.findAncestorOpInRegion(*hiddenReads.back().getDefiningOp())
+                          ->isBeforeInBlock(first)))
+      reach(hiddenReads.pop_back_val(), origin);
+  }
+
   void addOp(Operation *op) {
     if (flow == Flow::Linear && isForward && isa<ZeroOp>(op))
       reach(op->getResult(0), op->getResult(0));
@@ -176,7 +202,7 @@ private:
     llvm::append_range(inputs, read);
     for (Value memory : written)
       for (Value input : inputs)
-        addData(input, memory);
+        addWrite(op, input, memory);
     for (Value memory : read)
       for (Value result : op->getResults())
         addData(memory, result);
@@ -188,10 +214,15 @@ private:
     HiddenEffects effects = analysis.state.getEffects(op, /*countsUnknown=*/flow == Flow::Derivative);
     for (Value operand : op->getOperands())
       if (effects.writes && isDifferentiable(operand.getType()))
-        addData(operand, kMemory);
-    for (Value result : op->getResults())
-      if (effects.reads && isDifferentiable(result.getType()))
+        addWrite(op, operand, kMemory);
+    for (Value result : op->getResults()) {
+      if (!effects.reads || !isDifferentiable(result.getType()))
+        continue;
+      if (isForward)
+        hiddenReads.push_back(result);
+      else
         addData(kMemory, result);
+    }
   }
 
   void crossCall(Operation *call) {
@@ -201,13 +232,21 @@ private:
     Positions given = getReachedOrMemory(from, reached);
     Value origin = given.empty() ? Value() : reached.lookup(getValueOrMemory(from, given.front()));
     for (int64_t position :
-         analysis.summarize({analysis.getTransparentCallee(call, flow), flow, isForward, given}))
+         analysis.summarize({analysis.getTransparentCallee(call, flow), flow, isForward, given})) {
       reach(getValueOrMemory(to, position), origin);
+      if (size_t(position) == to.size())
+        reachHiddenReads(call, origin);
+    }
   }
 
   FlowAnalysis &analysis;
+  Region &body;
   Flow flow;
   bool isForward;
+  const Reached *within;
+  /// The ops that put a value into memory, and the results of hidden reads in program order.
+  DenseMap<Value, SmallVector<Operation *, 1>> writers;
+  SmallVector<Value> hiddenReads;
   DenseMap<Value, SmallVector<Value, 2>> edges;
   DenseMap<Value, SmallVector<Operation *, 2>> calls;
   Reached reached;
@@ -227,28 +266,24 @@ func::FuncOp FlowAnalysis::getTransparentCallee(Operation *op, Flow flow) const 
 Reached FlowAnalysis::findDependents(func::FuncOp function, ValueRange sources, Flow flow) {
   Search search(*this, function, flow, /*isForward=*/true);
   for (Value source : sources)
-    search.reach(source, source);
+    search.start(source);
   return search.finish();
 }
 
 Reached FlowAnalysis::findDependents(func::FuncOp function, ArrayRef<int64_t> arguments,
                                      Flow flow) {
   Search search(*this, function, flow, /*isForward=*/true);
-  for (int64_t position : arguments) {
-    Value source = getValueOrMemory(function.getArguments(), position);
-    search.reach(source, source);
-  }
+  for (int64_t position : arguments)
+    search.start(getValueOrMemory(function.getArguments(), position));
   return search.finish();
 }
 
-Reached FlowAnalysis::findSources(func::FuncOp function, ArrayRef<int64_t> results, Flow flow) {
-  Search search(*this, function, flow, /*isForward=*/false);
-  for (func::ReturnOp op : getReturns(function)) {
-    for (int64_t position : results) {
-      Value result = getValueOrMemory(op.getOperands(), position);
-      search.reach(result, result);
-    }
-  }
+Reached FlowAnalysis::findSources(func::FuncOp function, ArrayRef<int64_t> results, Flow flow,
+                                  const Reached *within) {
+  Search search(*this, function, flow, /*isForward=*/false, within);
+  for (func::ReturnOp op : getReturns(function))
+    for (int64_t position : results)
+      search.start(getValueOrMemory(op.getOperands(), position));
   return search.finish();
 }
 

@@ -37,8 +37,9 @@ public:
   Reached findDependents(func::FuncOp function, ArrayRef<int64_t> arguments, Flow flow);
   Reached findDependents(func::FuncOp function, ValueRange sources, Flow flow);
 
-  /// The values that the given results depend on.
-  Reached findSources(func::FuncOp function, ArrayRef<int64_t> results, Flow flow);
+  /// The values that the given results depend on, by paths that stay `within` some values if given.
+  Reached findSources(func::FuncOp function, ArrayRef<int64_t> results, Flow flow,
+                      const Reached *within = nullptr);
 
   Positions getDependentResults(func::FuncOp function, const Positions &arguments, Flow flow);
 

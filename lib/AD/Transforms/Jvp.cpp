@@ -100,21 +100,13 @@ private:
       return emitCustomJvp(derivation, op, *this);
     if (auto rule = dyn_cast<JvpRule>(op))
       return rule.jvp(*this);
-    if (op->getName().getDialectNamespace() == "affine")
-      return refuse(
-          op, "it has no derivative rule",
-          "differentiate before bufferization, or turn it into 'scf' first, with --lower-affine");
-    return refuse(op, "it has no derivative rule",
-                  "pass its operands through 'ad.stop_gradient', put it in a function with a "
-                  "custom rule, or attach a 'JvpRule' to it");
+    return refuseWithoutRule(op);
   }
 
   LogicalResult emitCall(Operation *call) {
     func::FuncOp callee = derivation.calls.getCallee(call);
     if (callee.isExternal())
-      return refuse(call, "it has no body and no derivative rule",
-                    "call it with a custom rule, such as 'ad.custom_jvp', or pass its operands "
-                    "through 'ad.stop_gradient'");
+      return refuseWithoutRule(call);
     Positions wrt, results = getReached(call->getResults(), active);
     SmallVector<Value> operands = lookup(call->getOperands());
     for (auto [position, operand] : llvm::enumerate(call->getOperands())) {
@@ -175,9 +167,25 @@ private:
       return refuse(op, "the derivative would pass through a global",
                     "pass the value on as an argument or a result, or store it through "
                     "'ad.stop_gradient'");
+    if (!getReached(op->getResults(), active).empty())
+      return refuseWithoutRule(op);
     return refuse(op, "it may keep an active value, which another such op may give back",
                   "pass its operands through 'ad.stop_gradient', or declare the functions without "
                   "a body that have no side effects 'ad.pure'");
+  }
+
+  LogicalResult refuseWithoutRule(Operation *op) {
+    if (derivation.calls.getCallee(op))
+      return refuse(op, "it has no body and no derivative rule",
+                    "call it with a custom rule, such as 'ad.custom_jvp', or pass its operands "
+                    "through 'ad.stop_gradient'");
+    if (op->getName().getDialectNamespace() == "affine")
+      return refuse(
+          op, "it has no derivative rule",
+          "differentiate before bufferization, or turn it into 'scf' first, with --lower-affine");
+    return refuse(op, "it has no derivative rule",
+                  "pass its operands through 'ad.stop_gradient', put it in a function with a "
+                  "custom rule, or attach a 'JvpRule' to it");
   }
 
   LogicalResult refuseMemory(Operation *op) {
@@ -240,7 +248,7 @@ func::FuncOp Derivation::jvp(func::FuncOp function, const Positions &wrt,
   }
   auto findActive = [&](func::FuncOp copy) {
     Reached varied = flows.findDependents(copy, wrt, Flow::Derivative), active;
-    Reached useful = flows.findSources(copy, results, Flow::Derivative);
+    Reached useful = flows.findSources(copy, results, Flow::Derivative, &varied);
     for (auto [value, origin] : varied)
       if (useful.contains(value))
         active[value] = origin;
