@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlir_ad import _native, config, tree
-from mlir_ad._core import kernels, tapes
+from mlir_ad._core import kernels, singularities, tapes
 from mlir_ad._transforms import sparse_jacobians
 from mlir_ad._transforms.jit import Jitted
 from mlir_ad.numpy import array
@@ -62,5 +62,6 @@ def clear_caches() -> None:
         function.clear_cache()
     sparse_jacobians.clear_plans()
     kernels.clear()
+    singularities.clear_hazards()
     tapes.taped_program.cache_clear()
     _native.free_idle_memory()

@@ -1,6 +1,7 @@
 #include "Compiler.h"
 
 #include "AD/Codegen/Passes.h"
+#include "AD/IR/ADOps.h"
 #include "AD/IR/Canonicalizer.h"
 #include "AD/Jacobians/Kinks.h"
 #include "AD/Jacobians/Sparsity.h"
@@ -14,6 +15,7 @@
 #include "mlir/Dialect/Linalg/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/Dialect/Tensor/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/IR/AttrTypeSubElements.h"
@@ -249,7 +251,9 @@ Compiled Source::compile() const {
 Compiled Source::compileDependence(const std::vector<int64_t> &linear,
                                    const std::vector<int64_t> &unknown) const {
   Job job(*this);
-  job.differentiate(differentiation);
+  DifferentiateOptions options = differentiation;
+  options.avoidsNaN = true;
+  job.differentiate(options);
   job.check(convertToDependence(findEntry(job, entry), linear, unknown));
   job.check(verify(*job.module));
   return compileEntry(job, *this);
@@ -266,6 +270,20 @@ Source::exposeKinks(const std::vector<int64_t> &wrt, const std::string &suffix) 
     descriptions.push_back(
         {site.kind.str(), describeLocation(site.location), {site.shape.begin(), site.shape.end()}});
   return {makeLibrary(job, suffix), std::move(descriptions)};
+}
+
+std::pair<bool, bool> Source::findSingularities(const std::vector<int64_t> &varied) const {
+  Job job(*this);
+  bool hasRule = false, hasKink = false;
+  job.module->walk([&](Operation *op) {
+    hasRule |= isa<CustomJvpOp, CustomVjpOp, CustomPartialsOp>(op);
+    hasKink |= isa<math::AbsFOp, math::CopySignOp>(op);
+  });
+  DifferentiateOptions options = differentiation;
+  options.avoidsNaN = true;
+  if (!hasRule)
+    job.differentiate(options);
+  return {hasRule || mayMeetPole(findEntry(job, entry), varied), hasKink};
 }
 
 void Source::save(const std::string &path, const std::string &triple) const {

@@ -60,6 +60,8 @@ struct Source {
   /// The module after `ad::exposeKinks`.
   std::pair<Library, std::vector<KinkDescription>> exposeKinks(const std::vector<int64_t> &wrt,
                                                                const std::string &suffix) const;
+  /// Whether the entry function may meet a pole, and whether it may meet a kink of `abs`.
+  std::pair<bool, bool> findSingularities(const std::vector<int64_t> &varied) const;
   /// Compiles the entry function ahead of time.
   void save(const std::string &path, const std::string &triple) const;
   /// The module before differentiation, with its libraries.

@@ -75,6 +75,7 @@ void defineCompiler(py::module_ &module) {
              source.differentiation.ties = ties;
              source.differentiation.strongZero = strongZero;
              source.differentiation.lowerLinearOps = false;
+             source.differentiation.avoidsNaN = checkNaN;
              source.codegen.optimize = optimize;
              source.codegen.checkNaN = checkNaN;
              source.codegen.profile = profile;
@@ -100,6 +101,7 @@ void defineCompiler(py::module_ &module) {
              return py::make_tuple(py::bytes(library.bytecode), std::move(library.functions),
                                    sites);
            })
+      .def("find_singularities", &Source::findSingularities, WithoutGIL())
       .def("save", &Source::save, WithoutGIL())
       .def("write_bytecode", [](const Source &self) { return py::bytes(self.writeBytecode()); })
       .def("print_ir", &Source::printIR, WithoutGIL())

@@ -23,6 +23,19 @@ def test_cumsum_and_its_derivatives(dtype, dynamic_axes):
         assert_allclose(got.astype(complex), wanted, float(ml_dtypes.finfo(dtype).eps))
 
 
+def test_cumsum_of_float64_and_its_derivatives(run):
+    def f(x):
+        value, tangent = ad.jvp(jnp.cumsum, (x,), (x,))
+        backward = ad.lax.cumsum(x, reverse=True)
+        return value, tangent, ad.vjp(jnp.cumsum, x)[1](x)[0][::-1], backward[::-1]
+
+    # A running sum of these is off by 1e-11.
+    x = np.full(1_000_001, 0.1)
+    for got in run(f)(x):
+        assert_allclose(got, 0.1 * np.arange(1, len(x) + 1), 1e-13)
+        assert (np.diff(got) > 0).all()
+
+
 def test_complex_sums(run):
     def f(x, bias):
         slope = ad.vjp(lambda b: x + b, bias)[1](x)[0]

@@ -24,6 +24,51 @@ def AD_ScaleOp : AD_Op<"scale", [Pure, SameOperandsAndResultType] # ElementwiseM
   let hasFolder = 1;
 }
 
+def AD_SignOp : AD_Op<"sign", [Pure, SameOperandsAndResultType] # ElementwiseMappable.traits> {
+  let summary = "The slope of `math.absf`";
+  let description = [{
+    -1 or 1, and 0 at 0 and at NaN. It marks a kink for any further derivative, which takes the mean
+    of the two sides there.
+
+    ```mlir
+    %slope = ad.sign %x : f64
+    ```
+  }];
+  let arguments = (ins FloatLike:$input);
+  let results = (outs FloatLike:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+def AD_NeedsRetryOp : AD_Op<"needs_retry", [Pure]> {
+  let summary = "Whether a derivative must be computed again, with more care";
+  let description = [{
+    True if an operand holds a NaN. It may be true otherwise too: for a whole batch if it is for one
+    element, and always where a transform needs the careful version. `forward` says that the
+    operands are tangents.
+
+    ```mlir
+    %again = ad.needs_retry %dx, %dw : f64, tensor<8xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<AD_Differentiable>:$values, UnitAttr:$forward);
+  let results = (outs I1:$result);
+  let assemblyFormat = "(`forward` $forward^)? $values attr-dict `:` type($values)";
+}
+
+def AD_WithTangentOfOp : AD_Op<"with_tangent_of", [Pure, SameOperandsAndResultType]> {
+  let summary = "One value with the tangent of another";
+  let description = [{
+    `--ad-differentiate` uses it for one JVP of its own, and then removes it.
+
+    ```mlir
+    %y = ad.with_tangent_of %value, %carrier : f64
+    ```
+  }];
+  let arguments = (ins AD_Differentiable:$value, AD_Differentiable:$carrier);
+  let results = (outs AD_Differentiable:$result);
+  let assemblyFormat = "$value `,` $carrier attr-dict `:` type($result)";
+}
+
 def AD_ScatterAddOp : AD_Op<"scatter_add", [
     RecursiveMemoryEffects, DestinationStyleOpInterface, SingleBlock,
     AllTypesMatch<["dest", "result"]>, AllElementTypesMatch<["updates", "dest"]>]> {

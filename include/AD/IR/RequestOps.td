@@ -98,6 +98,18 @@ def AD_TransposeOp : AD_CallLikeOp<"transpose", (ins DenseI64ArrayAttr:$wrt), "`
   }];
 }
 
+def AD_OneSidedOp : AD_CallLikeOp<"one_sided", (ins UnitAttr:$left), "(`left` $left^)?"> {
+  let summary = "A call that takes one side at each kink of `abs`";
+  let description = [{
+    Calls the function. For every derivative, `math.absf` in it has the slope 1 at 0, or with `left`
+    the slope -1.
+
+    ```mlir
+    %y = ad.one_sided @f(%x) left : (f64) -> f64
+    ```
+  }];
+}
+
 def AD_BatchOp : AD_CallLikeOp<"batch", (ins DenseI64ArrayAttr:$axes), "`axes` $axes"> {
   let summary = "Applies a function to every element of a batch";
   let description = [{

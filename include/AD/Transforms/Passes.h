@@ -23,6 +23,12 @@ struct DifferentiateOptions {
   /// Whether derived code asserts, with the source location, that the chain rule neither gives a
   /// NaN nor absorbs an infinity.
   bool checkNumerics = false;
+  /// Whether derived code must make no NaN on purpose, since what runs it stops at one.
+  bool avoidsNaN = false;
+
+  bool trapsNaN() const { return checkNumerics || avoidsNaN; }
+  /// Otherwise a zero that meets a pole is an error or a NaN anyway.
+  bool watchesPoles() const { return strongZero && !trapsNaN(); }
 };
 
 /// Registers the `ad` dialect, the dialects that derived code uses, and their rules.
@@ -39,6 +45,10 @@ void buildDifferentiatePipeline(OpPassManager &manager, const DifferentiateOptio
 /// `wrt` defaults to every float argument.
 FailureOr<func::FuncOp> derive(func::FuncOp function, Mode mode,
                                std::optional<ArrayRef<int64_t>> wrt = std::nullopt);
+
+/// Whether an op that depends on the `varied` arguments may have an infinite slope at a finite
+/// operand. The function must hold no request.
+bool mayMeetPole(func::FuncOp function, ArrayRef<int64_t> varied);
 
 } // namespace mlir::ad
 

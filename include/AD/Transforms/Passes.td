@@ -62,6 +62,8 @@ def DifferentiatePass : Pass<"ad-differentiate", "::mlir::ModuleOp"> {
            "Assert at run time that the chain rule gives no NaN and absorbs no infinity">,
     Option<"lowerLinearOps", "lower-linear-ops", "bool", "true",
            "If false, keep ad.scale, ad.scatter_add and ad.barrier for a back end">,
+    Option<"avoidsNaN", "avoid-nan", "bool", "false",
+           "Make no NaN on purpose at a pole or a kink, for a back end that stops at one">,
   ];
 }
 

@@ -1,1 +1,1 @@
-ad_library(ADAnalysis Flow.cpp HiddenState.cpp Linearity.cpp LINK ADSupport)
+ad_library(ADAnalysis Flow.cpp HiddenState.cpp Linearity.cpp Poles.cpp Signs.cpp LINK ADSupport)

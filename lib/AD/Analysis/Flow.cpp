@@ -68,6 +68,31 @@ static SmallVector<func::ReturnOp> getReturns(func::FuncOp function) {
   return returns;
 }
 
+void ad::addOwnFlows(Operation *op, FlowGraph &graph) {
+  if (auto rule = dyn_cast<FlowRule>(op))
+    return rule.addFlows(graph);
+  SmallVector<Value> inputs(op->getOperands()), outputs(op->getResults());
+  for (Block *successor : op->getSuccessors())
+    llvm::append_range(outputs, successor->getArguments());
+  for (Region &region : op->getRegions()) {
+    for (Block &block : region) {
+      llvm::append_range(outputs, block.getArguments());
+      if (!block.empty() && block.back().getNumSuccessors() == 0)
+        llvm::append_range(inputs, block.back().getOperands());
+    }
+  }
+  visitUsedValuesDefinedAbove(op->getRegions(),
+                              [&](OpOperand *use) { inputs.push_back(use->get()); });
+  for (Value to : outputs) {
+    for (Value from : inputs) {
+      if (carriesDerivative(from, to))
+        graph.addData(from, to);
+      else
+        graph.addControl(from, to);
+    }
+  }
+}
+
 /// One search of one function, forwards or backwards.
 class FlowAnalysis::Search final : public FlowGraph {
 public:
@@ -148,33 +173,7 @@ private:
     }
     addMemoryFlows(op);
     addHiddenFlows(op);
-    if (auto rule = dyn_cast<FlowRule>(op))
-      rule.addFlows(*this);
-    else
-      addDefaultFlows(op);
-  }
-
-  void addDefaultFlows(Operation *op) {
-    SmallVector<Value> inputs(op->getOperands()), outputs(op->getResults());
-    for (Block *successor : op->getSuccessors())
-      llvm::append_range(outputs, successor->getArguments());
-    for (Region &region : op->getRegions()) {
-      for (Block &block : region) {
-        llvm::append_range(outputs, block.getArguments());
-        if (!block.empty() && block.back().getNumSuccessors() == 0)
-          llvm::append_range(inputs, block.back().getOperands());
-      }
-    }
-    visitUsedValuesDefinedAbove(op->getRegions(),
-                                [&](OpOperand *use) { inputs.push_back(use->get()); });
-    for (Value to : outputs) {
-      for (Value from : inputs) {
-        if (carriesDerivative(from, to))
-          addData(from, to);
-        else
-          addControl(from, to);
-      }
-    }
+    addOwnFlows(op, *this);
   }
 
   void addMemoryFlows(Operation *op) {

@@ -13,6 +13,8 @@
 
 namespace mlir::ad {
 
+class FlowGraph;
+
 enum class Flow {
   /// What carries a derivative. A custom rule is opaque.
   Derivative,
@@ -61,6 +63,9 @@ private:
   std::set<Query> visited;
   bool usedGuess = false, changedGuess = false;
 };
+
+/// The flows between the values of one op, by its rule or else from every input to every output.
+void addOwnFlows(Operation *op, FlowGraph &graph);
 
 /// The positions of the values that were reached.
 Positions getReached(ValueRange values, const Reached &reached);

@@ -247,11 +247,19 @@ LogicalResult BatchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return verifyOpType(*this, FunctionType::get(getContext(), inputs, results));
 }
 
+static LogicalResult verifyCall(Operation *op, FlatSymbolRefAttr name,
+                                SymbolTableCollection &symbols) {
+  FunctionType function = lookUp(op, name, symbols);
+  return success(function && succeeded(verifyOpType(op, function)) &&
+                 succeeded(verifyNoTapes(name, function, [&] { return op->emitOpError(); })));
+}
+
 LogicalResult CheckpointOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  FunctionType function = lookUp(*this, getCalleeAttr(), symbols);
-  return success(
-      function && succeeded(verifyOpType(*this, function)) &&
-      succeeded(verifyNoTapes(getCalleeAttr(), function, [&] { return emitOpError(); })));
+  return verifyCall(*this, getCalleeAttr(), symbols);
+}
+
+LogicalResult OneSidedOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyCall(*this, getCalleeAttr(), symbols);
 }
 
 /// The type of the function that a custom rule calls, or null after an error.

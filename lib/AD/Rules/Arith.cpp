@@ -61,13 +61,8 @@ static LogicalResult transposeSum(Operation *op, TransposeBuilder &b) {
   return success();
 }
 
-static bool divides(Operation *op) {
-  auto scale = dyn_cast<ScaleOp>(op);
-  return scale ? scale.getDivide() : isa<arith::DivFOp, complex::DivOp>(op);
-}
-
 static void checkProduct(Operation *op, LinearityCheck &check) {
-  if (!divides(op))
+  if (!isQuotient(op))
     return check.requireFactors(op->getOperand(0), op->getOperand(1));
   check.requireResidual(op->getOperand(1));
   check.requireTerms(op->getOperand(0));
@@ -93,7 +88,7 @@ static Tangent quotientRule(Scalar, Scalar b, Scalar y, Tangent da, Tangent db) 
 }
 
 static LogicalResult differentiateProduct(Operation *op, JvpBuilder &b) {
-  return applyFormula(op, b, divides(op) ? quotientRule : productRule, /*isExact=*/false);
+  return applyFormula(op, b, isQuotient(op) ? quotientRule : productRule, /*isExact=*/false);
 }
 
 static LogicalResult transposeConversion(Operation *op, TransposeBuilder &b) {

@@ -1,5 +1,6 @@
 // A transpose is that of the bilinear form Re(x y), with no conjugate. This is JAX's convention.
 
+#include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
 
@@ -12,9 +13,11 @@ using namespace mlir::complex;
 static Tangent zeroLike(Tangent tangent) { return {tangent.getBuilder(), nullptr}; }
 static Tangent conjugate(Tangent z) { return makeComplex(re(z), -im(z)); }
 
-/// The part of a change that is along the ray through `z`, or 0 at the origin.
+/// The part of a change that is along the ray through `z`. It has a pole at the origin, like the
+/// root of a sum of squares, whose scale does not matter to the formula or its derivatives.
 static Tangent getRadial(Scalar z, Scalar length, Tangent dz) {
-  return where(length > length.like(0), re(dz) * (re(z) / length) + im(dz) * (im(z) / length));
+  Scalar scale = where(isZero(length), length.like(1), length).apply<StopGradientOp>();
+  return (re(dz) * (re(z) / scale) + im(dz) * (im(z) / scale)) / (length / scale);
 }
 
 /// The change in the angle of `z`, or 0 at the origin.
@@ -24,14 +27,13 @@ static Tangent getAngular(Scalar z, Tangent dz) {
                (im(dz) * (re(z) / length) - re(dz) * (im(z) / length)) / length);
 }
 
-static Scalar replaceZeroByOne(Scalar z) {
-  return where(z.apply<EqualOp>(z.like(0)), z.like(1), z);
-}
+static Scalar replaceZeroByOne(Scalar z) { return where(isZero(z), z.like(1), z); }
 
 /// The derivative of xⁿ in x. A complex power of 0 is NaN even where its exponent is 0.
 static Tangent powerRule(Scalar x, Scalar n, Scalar y, Tangent dx) {
-  Scalar atZero = where(n.apply<EqualOp>(n.like(1)), n.like(1), n.like(0));
-  return dx * where(x.apply<EqualOp>(x.like(0)), atZero, n * (y / replaceZeroByOne(x)));
+  Scalar isSteep = isZero(x) & (re(n) < re(n).like(1));
+  Scalar atZero = where(isZero(n - 1) | isSteep, n, n.like(0));
+  return markPole(dx * where(isZero(x), atZero, n * (y / replaceZeroByOne(x))), isSteep, re(x));
 }
 
 static LogicalResult differentiateIntegerPower(PowiOp op, JvpBuilder &b) {
@@ -73,7 +75,7 @@ void ad::attachComplexRules(MLIRContext *c) {
 
   attachExactFormula<AbsOp>(c, [](S z, S y, T dz) { return getRadial(z, y, dz); });
   attachExactFormula<AngleOp>(c, [](S z, S, T dz) { return getAngular(z, dz); });
-  attachFormula<SignOp>(
+  attachFormula<complex::SignOp>(
       c, [](S z, S y, T dz) { return makeComplex(zeroLike(dz), getAngular(z, dz)) * y; });
 
   attachFormula<ExpOp>(c, [](S, S y, T dz) { return dz * y; });

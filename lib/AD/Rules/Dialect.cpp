@@ -65,9 +65,32 @@ static LogicalResult batchScatterAdd(ScatterAddOp op, BatchBuilder &b) {
   return success(isCopied);
 }
 
+static void addCarrierFlows(WithTangentOfOp op, FlowGraph &graph) {
+  graph.addData(op.getCarrier(), op);
+  graph.addControl(op.getValue(), op);
+}
+
+static LogicalResult differentiateCarrier(WithTangentOfOp op, JvpBuilder &b) {
+  b.copy(op);
+  b.setTangent(op, b.getTangent(op.getCarrier()));
+  return success();
+}
+
+/// A batch retries as one, so that its branch stays a branch.
+static void addNoFlows(NeedsRetryOp, FlowGraph &) {}
+
+static LogicalResult batchRetry(NeedsRetryOp op, BatchBuilder &b) {
+  b.copy(op);
+  return success();
+}
+
 void ad::attachDialectRules(MLIRContext *context) {
+  attachRule<addCarrierFlows>(context);
+  attachRule<differentiateCarrier>(context);
+  attachRule<addNoFlows>(context);
+  attachRule<batchRetry>(context);
   attachTo<addControlFlows, StopGradientOp>(context);
-  attachTo<applyToTangents, BarrierOp, ScatterAddOp>(context);
+  attachTo<applyToTangents, BarrierOp, ScatterAddOp, SizedOp>(context);
   attachToOps<transposeIdentity, requireLinearOperands, SizedOp, BarrierOp>(context);
   attachTo<batchIdentity, StopGradientOp, BarrierOp>(context);
   attachRule<addScatterFlows>(context);

@@ -1,6 +1,7 @@
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
+#include "AD/Support/Constants.h"
 #include "AD/Support/Values.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -33,13 +34,31 @@ static Tangent tanhRule(Scalar x, Tangent dx) {
 static Tangent atan2Rule(Scalar a, Scalar b, Tangent da, Tangent db) {
   Scalar scale = abs(a).apply<arith::MaximumFOp>(abs(b)).apply<StopGradientOp>();
   Scalar u = a / scale, v = b / scale;
-  return (da * v - db * u) / (u * u + v * v) / scale;
+  // At the origin the scale is 0, and `a` stands for it, since a pole needs a divisor that varies.
+  return (da * v - db * u) / (u * u + v * v) / where(isZero(scale), a, scale);
 }
 
-static Tangent powRule(Scalar a, Scalar b, Scalar y, Tangent da, Tangent db) {
+/// Whether a power has no pole, whatever its base.
+static bool hasSafeExponent(Operation *power) {
+  std::optional<double> exponent = getConstantExponent(power);
+  return exponent && (*exponent >= 1 || *exponent == 0);
+}
+
+static LogicalResult differentiatePower(PowFOp op, JvpBuilder &b) {
+  b.copy(op);
+  Type element = getElementTypeOrSelf(op), wide = getAccumulatorType(element);
+  auto widen = [&](Value source) { return Scalar(b, convertElements(b, b.lookup(source), wide)); };
+  Scalar x = widen(op.getLhs()), y = widen(op);
+  std::optional<double> constant = getConstantExponent(op);
+  Scalar n = constant ? x.like(*constant) : widen(op.getRhs());
   // The factors are applied one by one, so that the strong zero makes x⁰ flat at 0 too.
-  return da * b * a.apply<PowFOp>(b - 1) +
-         db * where(a == a.like(0), a.like(1), a).apply<LogOp>() * y;
+  Tangent dy = convert(getTangent(b, op.getLhs()), wide) * n * x.apply<PowFOp>(n - 1);
+  if (!hasSafeExponent(op))
+    dy = markPole(dy, isZero(x) & (n < n.like(1)), x);
+  dy = dy + convert(getTangent(b, op.getRhs()), wide) *
+                where(isZero(x), x.like(1), x).apply<LogOp>() * y;
+  b.setTangent(op, convert(dy, element).getValue());
+  return success();
 }
 
 static LogicalResult differentiateIntegerPower(FPowIOp op, JvpBuilder &b) {
@@ -53,6 +72,8 @@ static LogicalResult differentiateIntegerPower(FPowIOp op, JvpBuilder &b) {
   Scalar power = x.apply<FPowIOp>(where(wraps, n, below)) / where(wraps, x, x.like(1));
   Scalar factor(b, b.createOrFold<arith::SIToFPOp>(x.getValue().getType(), n.getValue()));
   Tangent dy = convert(getTangent(b, op.getLhs()), wide) * factor * power;
+  if (!hasSafeExponent(op))
+    dy = markPole(dy, isZero(x) & (factor < x.like(0)), x);
   b.setTangent(op, convert(dy, element).getValue());
   return success();
 }
@@ -91,8 +112,9 @@ static void addCopySignFlows(CopySignOp op, FlowGraph &graph) {
   graph.addControl(op.getRhs(), op);
 }
 
-static Tangent applySign(Scalar x, Tangent dx) {
-  return where(x > x.like(0), dx, where(x < x.like(0), -dx));
+static Tangent copySignRule(Scalar a, Scalar b, Tangent da) {
+  Tangent growth = da * a.apply<SignOp>();
+  return where(a.like(1).apply<CopySignOp>(b.apply<StopGradientOp>()) < a.like(0), -growth, growth);
 }
 
 void ad::attachMathRules(MLIRContext *c) {
@@ -110,9 +132,9 @@ void ad::attachMathRules(MLIRContext *c) {
   attachFormula<Log1pOp>(c, [](S x, S, T dx) { return dx / (1 + x); });
 
   attachFormula<SqrtOp>(c, [](S, S y, T dx) { return dx / (2 * y); });
-  attachFormula<RsqrtOp>(c, [](S, S y, T dx) { return dx * (y * y) * (-0.5 * y); });
+  attachFormula<RsqrtOp>(c, [](S x, S y, T dx) { return dx * (-0.5 * y) / x; });
   attachFormula<CbrtOp>(c, [](S, S y, T dx) { return dx / (3 * (y * y)); });
-  attachFormula<PowFOp>(c, [](S a, S b, S y, T da, T db) { return powRule(a, b, y, da, db); });
+  attachRule<differentiatePower>(c);
   attachRule<differentiateIntegerPower>(c);
 
   attachFormula<SinOp>(c, [](S x, S, T dx) { return dx * x.apply<CosOp>(); });
@@ -137,9 +159,9 @@ void ad::attachMathRules(MLIRContext *c) {
   attachFormula<ErfOp>(c, [](S x, S, T dx) { return slopeOfErf(x, dx, 1); });
   attachFormula<ErfcOp>(c, [](S x, S, T dx) { return slopeOfErf(x, dx, -1); });
 
-  attachExactFormula<AbsFOp>(c, [](S x, S, T dx) { return applySign(x, dx); });
-  attachExactFormula<CopySignOp>(
-      c, [](S a, S, S y, T da, T) { return applySign(y, applySign(a, da)); });
+  attachExactFormula<AbsFOp>(c, [](S x, S, T dx) { return dx * x.apply<SignOp>(); });
+  attachExactFormula<CopySignOp>(c, [](S a, S b, S, T da, T) { return copySignRule(a, b, da); });
+  attachExactFormula<SignOp>(c, [](S, S, T dx) { return T(dx.getBuilder(), nullptr); });
   attachRule<addCopySignFlows>(c);
   attachRule<differentiateFma>(c);
   attachRule<transposeFma, checkFma>(c);

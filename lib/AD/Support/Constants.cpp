@@ -50,6 +50,15 @@ TypedAttr ad::getSplatConstant(Value value) {
   return nullptr;
 }
 
+std::optional<double> ad::getConstantExponent(Operation *power) {
+  TypedAttr exponent = getSplatConstant(power->getOperand(1));
+  if (auto real = dyn_cast_if_present<FloatAttr>(exponent))
+    return real.getValueAsDouble();
+  if (auto integer = dyn_cast_if_present<IntegerAttr>(exponent))
+    return integer.getValue().signedRoundToDouble();
+  return std::nullopt;
+}
+
 static bool isZeroAttribute(Attribute attribute) {
   if (auto parts = dyn_cast<ArrayAttr>(attribute))
     return llvm::all_of(parts, isZeroAttribute);

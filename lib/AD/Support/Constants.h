@@ -11,6 +11,9 @@ namespace mlir::ad {
 /// The scalar that every element of a value is known to equal, or null.
 TypedAttr getSplatConstant(Value value);
 
+/// The exponent of a power, if it is a constant.
+std::optional<double> getConstantExponent(Operation *power);
+
 /// Whether a value is known to be zero, or is undefined. If given, `getReturned` gives the
 /// value that a call's callee returns for one of its results, or null.
 bool isKnownZero(Value value, function_ref<Value(OpResult)> getReturned = nullptr);

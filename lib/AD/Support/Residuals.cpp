@@ -32,7 +32,7 @@ static bool isCheap(Operation *op) {
           op->getDialect()) &&
       !isa<linalg::LinalgOp, linalg::IndexOp, linalg::YieldOp, affine::AffineApplyOp,
            affine::AffineMinOp, affine::AffineMaxOp, math::AbsFOp, math::FmaOp, math::CopySignOp,
-           complex::CreateOp, complex::ReOp, complex::ImOp, ScaleOp, StopGradientOp>(op))
+           complex::CreateOp, complex::ReOp, complex::ImOp, ScaleOp, SignOp, StopGradientOp>(op))
     return false;
   return llvm::all_of(op->getRegions(), [](Region &region) {
     return llvm::all_of(region.getOps(), [](Operation &nested) { return isCheap(&nested); });

@@ -32,6 +32,11 @@ Scalar where(Scalar condition, Scalar ifTrue, Scalar ifFalse) {
   return condition.apply<arith::SelectOp>(ifTrue, ifFalse);
 }
 
+Scalar isZero(Scalar number) {
+  return number.isComplex() ? number.apply<complex::EqualOp>(number.like(0))
+                            : number == number.like(0);
+}
+
 Scalar abs(Scalar real) { return real.apply<math::AbsFOp>(); }
 Scalar re(Scalar complex) { return complex.apply<complex::ReOp>(); }
 Scalar im(Scalar complex) { return complex.apply<complex::ImOp>(); }
@@ -79,7 +84,24 @@ Tangent operator*(Tangent tangent, Scalar coefficient) {
 }
 
 Tangent operator/(Tangent tangent, Scalar divisor) {
-  return divisor.isComplex() ? tangent * (1 / divisor) : scale(tangent, divisor, true);
+  if (!divisor.isComplex())
+    return scale(tangent, divisor, true);
+  return markPole(tangent * (1 / divisor), isZero(divisor), re(divisor));
+}
+
+Tangent markPole(Tangent tangent, Scalar isMet, Scalar vanishing) {
+  if (!tangent.getValue())
+    return tangent;
+  // The sum turns -0 into 0, which keeps the sign of the slope.
+  Scalar divisor = where(isMet, vanishing + 0.0, vanishing.like(1));
+  if (isa<ComplexType>(tangent.getValue().getType()))
+    return makeComplex(re(tangent) / divisor, im(tangent) / divisor);
+  return tangent / divisor;
+}
+
+bool isQuotient(Operation *op) {
+  auto scale = dyn_cast<ScaleOp>(op);
+  return scale ? scale.getDivide() : isa<arith::DivFOp, complex::DivOp>(op);
 }
 
 Tangent operator*(Tangent tangent, double coefficient) {

@@ -50,6 +50,7 @@ inline Scalar operator&(Scalar a, Scalar b) { return a.apply<arith::AndIOp>(b); 
 inline Scalar operator|(Scalar a, Scalar b) { return a.apply<arith::OrIOp>(b); }
 
 Scalar where(Scalar condition, Scalar ifTrue, Scalar ifFalse);
+Scalar isZero(Scalar number);
 Scalar abs(Scalar real);
 Scalar re(Scalar complex);
 Scalar im(Scalar complex);
@@ -81,6 +82,13 @@ Tangent operator-(Tangent operand);
 Tangent operator*(Tangent tangent, Scalar coefficient);
 Tangent operator/(Tangent tangent, Scalar divisor);
 Tangent operator*(Tangent tangent, double coefficient);
+
+/// Makes a pole of a slope that is infinite or NaN where `isMet`, since only a division by 0 counts
+/// as one. `vanishing` is an operand of the op that is 0 there.
+Tangent markPole(Tangent tangent, Scalar isMet, Scalar vanishing);
+
+/// Whether the op divides its first operand by its second.
+bool isQuotient(Operation *op);
 
 Tangent where(Scalar condition, Tangent ifTrue, Tangent ifFalse);
 /// The tangent where the condition holds, and zero elsewhere.

@@ -2,7 +2,10 @@
 
 #include "AD/Transforms/Derivation.h"
 
+#include "AD/Support/Values.h"
+
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
@@ -78,14 +81,43 @@ static bool decomposeOnce(func::FuncOp function, const Reached &active, bool str
   return !stale.empty();
 }
 
+/// Keeps only the careful version of each inner derivative that passes the test.
+static void takeRetries(func::FuncOp function, function_ref<bool(NeedsRetryOp)> test) {
+  SmallVector<NeedsRetryOp> taken;
+  function.walk([&](NeedsRetryOp op) {
+    if (test(op))
+      taken.push_back(op);
+  });
+  for (NeedsRetryOp op : taken) {
+    for (Operation *user : llvm::to_vector(op->getUsers())) {
+      OpBuilder builder(user);
+      if (auto branch = dyn_cast<scf::IfOp>(user))
+        replaceOp(branch, inlineBlock(builder, *branch.thenBlock(), {}));
+    }
+    ImplicitLocOpBuilder builder(op.getLoc(), op);
+    replaceOp(op, createConstant(builder, op.getType(), -1));
+  }
+}
+
 func::FuncOp Derivation::decompose(func::FuncOp function,
                                    function_ref<Reached(func::FuncOp)> findActive,
                                    Purpose purpose) {
   func::FuncOp copy = program.cloneFunction(function, "decomposed");
   inlineCallsInLoops(copy);
   // The markers of an earlier derivative would be taken for those of the new one.
-  if (purpose != Purpose::Linear)
+  if (purpose != Purpose::Linear && !keepsMarkers)
     lowerLinearMarkers(copy);
+  // The quick version of a JVP is right only forward, and only for the tangents that it was given.
+  if (purpose == Purpose::Jvp && !keepsMarkers)
+    takeRetries(copy, [&](NeedsRetryOp op) { return isRetry || op.getForward(); });
+  if (purpose == Purpose::Linear) {
+    std::optional<Reached> linear;
+    takeRetries(copy, [&](NeedsRetryOp op) {
+      if (!linear)
+        linear = findActive(copy);
+      return !getReached(op.getValues(), *linear).empty();
+    });
+  }
   while (
       decomposeOnce(copy, findActive(copy), program.options.strongZero, purpose == Purpose::Batch))
     continue;

@@ -61,6 +61,10 @@ public:
   Program &program;
   FlowAnalysis flows;
   CallGraph calls;
+  /// Whether inner derivatives always take their careful version.
+  bool isRetry = false;
+  /// Whether a JVP leaves `ad.zero` and `ad.sized` in place, since its function is a JVP too.
+  bool keepsMarkers = false;
 
 private:
   friend class Unzipper;

@@ -2,17 +2,15 @@
 
 #include "AD/Support/Aliases.h"
 #include "AD/Support/Loops.h"
-#include "AD/Support/Scalars.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/BufferCopies.h"
 #include "AD/Transforms/Derivation.h"
+#include "AD/Transforms/Guards.h"
 #include "AD/Transforms/Workarounds.h"
 
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -29,80 +27,6 @@ void ad::lowerLinearMarkers(Operation *root) {
     Sizes sizes = tensor ? getMixedValues(tensor.getShape(), zero.getSizes(), b) : Sizes();
     replaceOp(op, createZero(b, zero.getType(), sizes));
   });
-}
-
-/// Whether the product is that of a matrix-matrix product or a convolution. Those go unguarded, so
-/// that any back end recognises them.
-static bool isInContraction(ScaleOp op) {
-  auto generic = dyn_cast<linalg::GenericOp>(op->getParentOp());
-  if (!generic || op.getDivide() || !op->hasOneUse() || !isa<arith::AddFOp>(*op->user_begin()) ||
-      generic.getNumDpsInits() != 1 || generic.getNumReductionLoops() == 0)
-    return false;
-  SmallVector<AffineMap, 2> maps;
-  for (Value factor : op->getOperands()) {
-    if (auto widened = factor.getDefiningOp<arith::ExtFOp>())
-      factor = widened.getIn();
-    auto element = dyn_cast<BlockArgument>(factor);
-    if (!element || element.getOwner() != op->getBlock())
-      return false;
-    maps.push_back(generic.getMatchingIndexingMap(generic.getMatchingOpOperand(element)));
-  }
-  AffineMap output = generic.getIndexingMapsArray().back();
-  SmallVector<int64_t> sizes = generic.getStaticLoopRanges();
-  auto hasOwnLoop = [&](AffineMap own, AffineMap other) {
-    return llvm::any_of(llvm::seq(sizes.size()), [&](size_t loop) {
-      return sizes[loop] != 1 && output.isFunctionOfDim(loop) && own.isFunctionOfDim(loop) &&
-             !other.isFunctionOfDim(loop);
-    });
-  };
-  return hasOwnLoop(maps[0], maps[1]) && hasOwnLoop(maps[1], maps[0]);
-}
-
-static Value createPlainScale(ImplicitLocOpBuilder &b, Value lhs, Value rhs, bool divides) {
-  return (divides ? Scalar(b, lhs) / Scalar(b, rhs) : Scalar(b, lhs) * Scalar(b, rhs)).getValue();
-}
-
-// A factor is replaced only where it is not finite and the other is 0, so that the finite
-// derivatives of the product survive a later differentiation.
-static Value createGuardedScale(ImplicitLocOpBuilder &b, Scalar lhs, Scalar rhs, bool divides) {
-  using Predicate = arith::CmpFPredicate;
-  Scalar infinity = lhs.like(HUGE_VAL), zero = lhs.like(0);
-  auto isNotFinite = [&](Scalar x) { return abs(x).compare(Predicate::UEQ, infinity); };
-  Scalar absorbs = divides ? abs(rhs) == infinity : rhs == zero;
-  Scalar isSingular = divides ? rhs.compare(Predicate::UEQ, zero) : isNotFinite(rhs);
-  Scalar safeLhs = where(absorbs & isNotFinite(lhs), zero, lhs);
-  Scalar safeRhs = where((lhs == zero) & isSingular, lhs.like(divides ? 1 : 0), rhs);
-  return createPlainScale(b, safeLhs.getValue(), safeRhs.getValue(), divides);
-}
-
-/// The unguarded product is NaN just where the chain rule gives one or absorbs an infinity.
-static void assertNoNan(ScaleOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Scalar product(b, createPlainScale(b, op.getLhs(), op.getRhs(), op.getDivide()));
-  Value isNumber = (product == product).getValue();
-  if (auto vector = dyn_cast<VectorType>(isNumber.getType())) {
-    isNumber = vector::ShapeCastOp::create(
-        b, VectorType::get(vector.getNumElements(), b.getI1Type()), isNumber);
-    isNumber = vector::ReductionOp::create(b, vector::CombiningKind::AND, isNumber);
-  }
-  std::string message;
-  llvm::raw_string_ostream stream(message);
-  if (auto place = op.getLoc()->findInstanceOf<FileLineColLoc>())
-    stream << place.getFilename().getValue() << ":" << place.getLine() << ":" << place.getColumn()
-           << ": ";
-  stream << "the derivative is NaN here, or 0 times infinity";
-  cf::AssertOp::create(b, isNumber, message);
-}
-
-static void lowerScale(ScaleOp op, const DifferentiateOptions &options) {
-  if (options.checkNumerics)
-    assertNoNan(op);
-  if (options.strongZero && !options.lowerLinearOps)
-    return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  replaceOp(op, options.strongZero && !isInContraction(op)
-                    ? createGuardedScale(b, {b, op.getLhs()}, {b, op.getRhs()}, op.getDivide())
-                    : createPlainScale(b, op.getLhs(), op.getRhs(), op.getDivide()));
 }
 
 static void lowerScatterAdd(ScatterAddOp op) {
@@ -184,17 +108,18 @@ void ad::lowerDialect(Program &program) {
       op->removeDiscardableAttr(ADDialect::kReordersSumsAttrName);
       op->removeDiscardableAttr(ADDialect::kPureAttrName);
     }
-    if (isa<StopGradientOp>(op) || (isa<BarrierOp>(op) && options.lowerLinearOps))
+    if (isa<StopGradientOp, WithTangentOfOp>(op) || (isa<BarrierOp>(op) && options.lowerLinearOps))
       replaceOp(op, op->getOperand(0));
     else if (isa<CheckpointOp>(op))
       lowerToCall(op, !options.lowerLinearOps);
     else if (isa<linalg::PackOp, linalg::UnPackOp, tensor::GatherOp, tensor::ScatterOp,
                  math::ClampFOp>(op) ||
-             (isa<ScaleOp>(op) && isa<TensorType>(op->getResult(0).getType())))
+             (isa<ScaleOp, SignOp>(op) && isa<TensorType>(op->getResult(0).getType())))
       decomposeAlways(op);
   });
   // A `math.clampf` on tensors has become one on scalars.
   program.module.walk([](math::ClampFOp op) { decomposeAlways(op); });
+  lowerSignsAndRetries(program.module);
 
   CallGraph calls(program.symbols);
   SetVector<func::FuncOp> derived;
@@ -205,13 +130,10 @@ void ad::lowerDialect(Program &program) {
     protectLoops(function);
     derived.insert(function);
   }
-  if (options.lowerLinearOps)
+  lowerScales(program.module, options);
+  if (options.lowerLinearOps) {
     protectBuffers(derived, calls);
-  program.module.walk([&](Operation *op) {
-    if (auto scale = dyn_cast<ScaleOp>(op))
-      lowerScale(scale, options);
-    else if (auto scatter = dyn_cast<ScatterAddOp>(op); scatter && options.lowerLinearOps)
-      lowerScatterAdd(scatter);
-  });
+    program.module.walk(lowerScatterAdd);
+  }
   program.eraseUnusedFunctions();
 }

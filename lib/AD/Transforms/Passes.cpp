@@ -74,7 +74,7 @@ struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
   void getDependentDialects(DialectRegistry &registry) const override { registerRules(registry); }
   void runOnOperation() override {
     if (failed(runStage(getOperation(), Stage::All,
-                        {ties, strongZero, lowerLinearOps, checkNumerics})))
+                        {ties, strongZero, lowerLinearOps, checkNumerics, avoidsNaN})))
       signalPassFailure();
   }
 };
@@ -107,7 +107,8 @@ void registerDifferentiationPasses() {
 
 void buildDifferentiatePipeline(OpPassManager &manager, const DifferentiateOptions &options) {
   manager.addPass(std::make_unique<DifferentiatePass>(DifferentiatePassOptions{
-      options.ties, options.strongZero, options.checkNumerics, options.lowerLinearOps}));
+      options.ties, options.strongZero, options.checkNumerics, options.lowerLinearOps,
+      options.avoidsNaN}));
 }
 
 } // namespace mlir::ad

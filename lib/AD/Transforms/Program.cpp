@@ -62,8 +62,8 @@ func::FuncOp Program::createFunction(func::FuncOp origin, StringRef suffix, Type
   return function;
 }
 
-func::FuncOp Program::cloneFunction(func::FuncOp origin, StringRef suffix) {
-  func::FuncOp function = origin.clone();
+func::FuncOp Program::cloneFunction(func::FuncOp origin, StringRef suffix, IRMapping *mapping) {
+  func::FuncOp function = mapping ? origin.clone(*mapping) : origin.clone();
   adopt(function, origin, suffix);
   return function;
 }
@@ -77,10 +77,17 @@ void Program::erase(func::FuncOp function) {
   symbols.erase(function);
 }
 
-void Program::eraseUnusedFunctions() {
-  SetVector<Operation *> used(roots.begin(), roots.end());
+static SetVector<Operation *> findUsedBy(ArrayRef<Operation *> users, SymbolTable &symbols) {
+  SetVector<Operation *> used(users.begin(), users.end());
   for (size_t next = 0; next < used.size(); ++next)
     forEachUsed(used[next], symbols, [&](Operation *op) { used.insert(op); });
+  return used;
+}
+
+SetVector<Operation *> Program::findUsed(Operation *user) { return findUsedBy(user, symbols); }
+
+void Program::eraseUnusedFunctions() {
+  SetVector<Operation *> used = findUsedBy(roots, symbols);
   for (func::FuncOp function : llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
     if (!used.contains(function))
       erase(function);

@@ -39,7 +39,9 @@ public:
   /// A private function with an empty entry block, named after `origin`.
   func::FuncOp createFunction(func::FuncOp origin, StringRef suffix, TypeRange inputs,
                               TypeRange results);
-  func::FuncOp cloneFunction(func::FuncOp origin, StringRef suffix);
+  func::FuncOp cloneFunction(func::FuncOp origin, StringRef suffix, IRMapping *mapping = nullptr);
+  /// The op, then every symbol that it names, directly or not.
+  SetVector<Operation *> findUsed(Operation *user);
   func::FuncOp lookup(FlatSymbolRefAttr name) const {
     return symbols.lookup<func::FuncOp>(name.getAttr());
   }
@@ -62,6 +64,8 @@ private:
   struct Derived {
     func::FuncOp jvp, transposed, batched;
     Unzipped unzipped;
+    /// What runs if the derivative has a NaN, or null.
+    std::unique_ptr<Derived> retry;
   };
 
   void adopt(func::FuncOp function, func::FuncOp origin, StringRef suffix);

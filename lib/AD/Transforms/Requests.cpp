@@ -4,6 +4,7 @@
 #include "AD/Support/Rows.h"
 #include "AD/Support/Values.h"
 #include "AD/Transforms/Derivation.h"
+#include "AD/Transforms/Singularities.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -30,7 +31,7 @@ public:
           return failure();
     SmallVector<Operation *> requests;
     root->walk([&](Operation *op) {
-      if (isa<JvpOp, VjpOp, GradOp, TransposeOp, BatchOp, LinearOp>(op) ||
+      if (isa<JvpOp, VjpOp, GradOp, TransposeOp, BatchOp, OneSidedOp, LinearOp>(op) ||
           (stage == Stage::Jvp && isa<LinearizeOp, PushforwardOp, PullbackOp>(op)))
         requests.push_back(op);
     });
@@ -64,6 +65,7 @@ private:
         .Case([&](BatchOp request) {
           return stage == Stage::All ? resolveBatch(request) : success();
         })
+        .Case([&](OneSidedOp request) { return resolveOneSided(request); })
         .Case([&](LinearOp region) { return resolveLinear(region); })
         .Default(success());
   }
@@ -78,43 +80,96 @@ private:
     return program.derived[{function, kind.getAsOpaquePointer(), Positions(positions)}];
   }
 
-  func::FuncOp deriveJvp(Derivation &derivation, func::FuncOp function, ArrayRef<int64_t> wrt) {
+  /// Derives the JVP, unless that is done. Without `sweeps` it needs no retry.
+  LogicalResult deriveJvp(Derived &derived, func::FuncOp function, ArrayRef<int64_t> wrt,
+                          std::optional<Sweeps> sweeps) {
+    if (derived.jvp)
+      return success();
     if (failed(program.prepare(function)))
-      return nullptr;
-    return derivation.jvp(function, Positions(wrt), getFloats(function.getResultTypes()));
+      return failure();
+    Jvps jvps = deriveJvps(program, function, Positions(wrt), sweeps);
+    derived.jvp = jvps.first;
+    if (jvps.retry) {
+      derived.retry = std::make_unique<Derived>();
+      derived.retry->jvp = jvps.retry;
+    }
+    return success(derived.jvp != nullptr);
   }
 
-  func::FuncOp getJvp(TypeID kind, FlatSymbolRefAttr name, ArrayRef<int64_t> wrt) {
-    func::FuncOp function = program.lookup(name);
-    Derived &derived = getDerived(kind, function, wrt);
-    Derivation derivation(program);
-    return derived.jvp ? derived.jvp : derived.jvp = deriveJvp(derivation, function, wrt);
+  /// Gives `tangents`, or those of the careful JVP on `operands` if they have a NaN.
+  SmallVector<Value> retryForward(Derived &derived, ValueRange tangents, ValueRange operands) {
+    if (!derived.retry)
+      return tangents;
+    return createRetry(program, b, tangents, /*isForward=*/true, [&]() -> SmallVector<Value> {
+      return func::CallOp::create(b, derived.retry->jvp, operands)
+          .getResults()
+          .take_back(tangents.size());
+    });
+  }
+
+  /// Gives `cotangents`, or those of the careful VJP if they have a NaN. That starts from the
+  /// arguments, so that no residual has to outlive the first sweep.
+  SmallVector<Value> retryReverse(Derived &derived, ValueRange cotangents, ValueRange arguments,
+                                  ValueRange seeds, ArrayRef<int64_t> wrt) {
+    if (!derived.retry)
+      return cotangents;
+    return createRetry(program, b, cotangents, /*isForward=*/false, [&]() -> SmallVector<Value> {
+      Unzipped &parts = derived.retry->unzipped;
+      auto call = func::CallOp::create(b, parts.primal, arguments);
+      return pullBack(*derived.retry, getTapeValues(parts, call, wrt), seeds);
+    });
   }
 
   LogicalResult resolveJvp(JvpOp op) {
-    func::FuncOp jvp = getJvp(TypeID::get<JvpOp>(), op.getCalleeAttr(), op.getWrt());
-    return jvp ? replace(op, func::CallOp::create(b, jvp, op.getInputs()).getResults()) : failure();
+    func::FuncOp function = program.lookup(op.getCalleeAttr());
+    Derived &derived = getDerived(TypeID::get<JvpOp>(), function, op.getWrt());
+    if (failed(deriveJvp(derived, function, op.getWrt(), Sweeps::Forward)))
+      return failure();
+    ValueRange values = func::CallOp::create(b, derived.jvp, op.getInputs()).getResults();
+    size_t count = function.getNumResults();
+    return replace(op, join<Value>(values.take_front(count),
+                                   retryForward(derived, values.drop_front(count), op.getInputs())));
+  }
+
+  LogicalResult resolveOneSided(OneSidedOp op) {
+    func::FuncOp function = program.lookup(op.getCalleeAttr());
+    if (failed(program.prepare(function)))
+      return failure();
+    function = makeOneSided(program, function, op.getLeft() ? -1 : 1);
+    return replace(op, func::CallOp::create(b, function, op.getInputs()).getResults());
   }
 
   template <typename Request>
   LogicalResult nameJvp(Request op) {
     if (op.getJvpAttr())
       return success();
-    func::FuncOp jvp = getJvp(TypeID::get<Request>(), op.getCalleeAttr(), op.getWrt());
-    if (jvp)
-      op.setJvp(jvp.getName());
-    return success(jvp != nullptr);
+    func::FuncOp function = program.lookup(op.getCalleeAttr());
+    Derived &derived = getDerived(TypeID::get<JvpRule>(), function, op.getWrt());
+    if (failed(deriveJvp(derived, function, op.getWrt(), std::nullopt)))
+      return failure();
+    op.setJvp(derived.jvp.getName());
+    return success();
   }
 
-  /// Unzips, and transposes too if that is needed and this stage does it.
+  /// Derives what a request needs of the JVP that it names, or else of the function's own.
   LogicalResult linearize(Derived &derived, func::FuncOp function, ArrayRef<int64_t> wrt,
-                          FlatSymbolRefAttr jvpName, bool needsTranspose) {
+                          FlatSymbolRefAttr jvpName, Sweeps sweeps, bool needsTranspose) {
     if (derived.unzipped.primal)
       return success();
-    Derivation derivation(program);
-    func::FuncOp jvp = jvpName ? program.lookup(jvpName) : deriveJvp(derivation, function, wrt);
-    if (!jvp || (jvpName && failed(program.prepare(jvp))))
+    if (jvpName && failed(program.prepare(derived.jvp = program.lookup(jvpName))))
       return failure();
+    if (failed(deriveJvp(derived, function, wrt,
+                         stage == Stage::All ? std::optional(sweeps) : std::nullopt)) ||
+        failed(unzip(derived, function, wrt, needsTranspose)))
+      return failure();
+    return derived.retry && needsTranspose ? unzip(*derived.retry, function, wrt, true) : success();
+  }
+
+  /// Transposes too, if that is needed and this stage does it.
+  LogicalResult unzip(Derived &derived, func::FuncOp function, ArrayRef<int64_t> wrt,
+                      bool needsTranspose) {
+    Derivation derivation(program);
+    func::FuncOp jvp = derived.jvp;
     Positions terms =
         getRange(function.getNumResults(), jvp.getNumResults() - function.getNumResults());
     std::optional<Unzipped> parts =
@@ -189,7 +244,7 @@ private:
     Derived &derived =
         getDerived(TypeID::get<VjpOp>(),
                    op.getJvpAttr() ? program.lookup(op.getJvpAttr()) : function, op.getWrt());
-    if (failed(linearize(derived, function, op.getWrt(), op.getJvpAttr(), true)))
+    if (failed(linearize(derived, function, op.getWrt(), op.getJvpAttr(), Sweeps::Reverse, true)))
       return failure();
     auto primalCall = func::CallOp::create(b, derived.unzipped.primal,
                                            op.getInputs().take_front(function.getNumArguments()));
@@ -204,7 +259,8 @@ private:
     SmallVector<Value> tape = getTapeValues(derived.unzipped, primalCall, op.getWrt());
     if (stage == Stage::Unzip)
       tape = unpack(pack(tape));
-    return replace(op, join<Value>(results, pullBack(derived, tape, seeds)));
+    return replace(op, join<Value>(results, retryReverse(derived, pullBack(derived, tape, seeds),
+                                                         primalCall.getOperands(), seeds, op.getWrt())));
   }
 
   static TapeOfType findUnresolvedTape(Operation *root) {
@@ -248,7 +304,7 @@ private:
     FlatSymbolRefAttr jvp =
         requests.empty() ? nullptr : requests[0]->getAttrOfType<FlatSymbolRefAttr>("jvp");
     Derived &derived = getDerived(TypeID::get<LinearizeOp>(), function, wrt);
-    if (failed(linearize(derived, function, wrt, jvp,
+    if (failed(linearize(derived, function, wrt, jvp, Sweeps::Both,
                          llvm::any_of(requests, llvm::IsaPred<PullbackOp>))))
       return failure();
 
@@ -257,6 +313,7 @@ private:
     for (Type type : select(function.getArgumentTypes(), wrt))
       if (auto tensor = dyn_cast<RankedTensorType>(type))
         types.append(tensor.getNumDynamicDims(), b.getIndexType());
+    llvm::append_range(types, select(function.getArgumentTypes(), getRetryArguments(derived)));
     AttrTypeReplacer replacer;
     replacer.addReplacement([&](TapeOfType type) -> Type {
       return type == unresolved ? Type(b.getType<TapeType>(types)) : type;
@@ -270,23 +327,41 @@ private:
     return success();
   }
 
+  /// The arguments that are no residuals, and that a tape ends with because a retry needs them.
+  static Positions getRetryArguments(Derived &derived) {
+    if (!derived.retry)
+      return {};
+    int64_t count = derived.unzipped.primal.getNumArguments();
+    return getOthers(llvm::filter_to_vector(derived.unzipped.residuals,
+                                            [&](int64_t place) { return place < count; }),
+                     count);
+  }
+
   SmallVector<Value> emitTapeRequest(Operation *op, Derived &derived, func::FuncOp function,
                                      ArrayRef<int64_t> wrt) {
     b.setLoc(op->getLoc());
     b.setInsertionPoint(op);
     Unzipped &parts = derived.unzipped;
+    Positions extra = getRetryArguments(derived);
     if (isa<LinearizeOp>(op)) {
       auto call = func::CallOp::create(b, parts.primal, op->getOperands());
       SmallVector<Value> results(call.getResults().take_front(function.getNumResults()));
-      results.push_back(pack(getTapeValues(parts, call, wrt)));
+      results.push_back(
+          pack(join<Value>(getTapeValues(parts, call, wrt), select(op->getOperands(), extra))));
       return results;
     }
     ValueRange tape = unpack(op->getOperand(0)), seeds = op->getOperands().drop_front();
+    ValueRange residuals = tape.take_front(parts.residuals.size());
+    SmallVector<Value> arguments(function.getNumArguments());
+    for (auto [place, value] : llvm::zip_equal(join<int64_t>(parts.residuals, extra),
+                                               join<Value>(residuals, tape.take_back(extra.size()))))
+      if (place < function.getNumArguments())
+        arguments[place] = value;
     if (isa<PullbackOp>(op))
-      return pullBack(derived, tape, seeds);
-    return func::CallOp::create(b, parts.linear,
-                                join<Value>(tape.take_front(parts.residuals.size()), seeds))
-        .getResults();
+      return retryReverse(derived, pullBack(derived, tape.drop_back(extra.size()), seeds), arguments,
+                          seeds, wrt);
+    auto call = func::CallOp::create(b, parts.linear, join<Value>(residuals, seeds));
+    return retryForward(derived, call.getResults(), join<Value>(arguments, seeds));
   }
 
   LogicalResult resolveTranspose(TransposeOp op) {

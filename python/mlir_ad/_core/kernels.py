@@ -20,17 +20,20 @@ if TYPE_CHECKING:
     from mlir_ad._core.dispatch import Primitive
 
 
-def run(primitive: Primitive, operands: Sequence[Any]) -> list[Any]:
+def run(
+    primitive: Primitive, operands: Sequence[Any], settings: options.Options | None = None
+) -> list[Any]:
+    settings = settings or options.current()
     if primitive.takes_any_size:
         # Sizes of 1 stay static: they decide what is broadcast.
         patterns = [
             (x.dtype, type(x) is WeakArray, *[size == 1 for size in x.shape]) for x in operands
         ]
         ones = tuple([size == 1 for size in primitive.sizes])
-        program = _any_size_kernel(primitive._replace(sizes=ones), options.current(), *patterns)
+        program = _any_size_kernel(primitive._replace(sizes=ones), settings, *patterns)
         operands = [*operands, *[size for size in primitive.sizes if size != 1]]
     else:
-        program = _fixed_size_kernel(primitive, options.current(), *map(type_of, operands))
+        program = _fixed_size_kernel(primitive, settings, *map(type_of, operands))
     try:
         return program(*operands)
     except FloatingPointError as error:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from mlir_ad._core import options
+from mlir_ad._core import options, singularities
 from mlir_ad._core.array import release, type_of
 from mlir_ad._core.dispatch import Primitive, bind, innermost_trace
 from mlir_ad._core.locations import Location, user_location
@@ -60,6 +60,26 @@ class Node:
     def _vjp(self, cotangents: Sequence[Any]) -> list[Any]:
         raise NotImplementedError
 
+    # The defaults below suit a rule that runs as Python. Its products are plain, so in reverse its
+    # own poles absorb nothing, and forward any infinity that it gives may come from one.
+
+    def _may_have_pole(self, mode: str) -> bool:
+        return mode == "jvp"
+
+    def _meets_pole(self, mode: str) -> bool:
+        return mode == "jvp"
+
+    def _push_masks(self, tangents: Sequence[Any], masks: Sequence[Any], got: Any) -> list[Any]:
+        """The masks of the outputs, whose tangents are `got`."""
+        return [*map(singularities.mask_infinite, got)]
+
+    def _pull_masks(self, masks: Sequence[Any], steep: Sequence[int]) -> tuple[Any, list[Any]]:
+        """For each input, where the node's own poles reach it, and its mask if it is `steep`."""
+        nothing = [None] * len(self._operands)
+        if not steep:
+            return nothing, nothing
+        return nothing, [*map(singularities.mask_infinite, self._vjp(masks))]
+
 
 def present(values: Sequence[Any]) -> tuple[int, ...]:
     return tuple([i for i, value in enumerate(values) if value is not None])
@@ -84,6 +104,7 @@ class PrimitiveNode(Node):
         super().__init__(primitive.name, operands, active)
         self._primitive = primitive
         self._tape: tuple[TapedProgram, list[Any]] | None = None
+        self._is_at_pole: bool | None = None
 
     def _run(self, keeps_tape: bool) -> list[Any]:
         # A small kernel's derivative needs little besides its inputs, so it has no tape.
@@ -103,6 +124,7 @@ class PrimitiveNode(Node):
         values = self._derive("jvp", present(tangents), None, tangents)
         count = len(values) - len(requests.inexact_positions(values)) // 2
         outputs = values[:count]
+        self._output_types = [*map(type_of, outputs)]
         return outputs, spread(values[count:], requests.inexact_positions(outputs), count)
 
     def _jvp(self, tangents: Sequence[Any]) -> list[Any]:
@@ -123,6 +145,34 @@ class PrimitiveNode(Node):
         else:
             values = self._derive("vjp", self.active, present(cotangents), cotangents)
         return spread(values, self.active, len(self._operands))
+
+    def _may_have_pole(self, mode: str) -> bool:
+        return singularities.find_hazards(self._primitive, self._operands, self.active).has_pole
+
+    def _meets_pole(self, mode: str) -> bool:
+        if self._is_at_pole is None:
+            self._is_at_pole = self._may_have_pole(mode) and singularities.meets_pole(
+                mode, self._primitive, self._operands, self.active, self._output_types
+            )
+        return self._is_at_pole
+
+    def _push_masks(self, tangents: Sequence[Any], masks: Sequence[Any], got: Any) -> list[Any]:
+        wrt, steep = present(tangents), present(masks)
+        floats = requests.inexact_positions(self._output_types)
+        seeds = [*(tangents[i] for i in wrt), *(masks[i] for i in steep)]
+        found = singularities.probe(
+            "jvp", self._primitive, self._operands, wrt, steep, floats, seeds
+        )
+        return spread(found, floats, len(got))
+
+    def _pull_masks(self, masks: Sequence[Any], steep: Sequence[int]) -> tuple[Any, list[Any]]:
+        given, count = present(masks), len(self._operands)
+        seeds = [masks[i] for i in given]
+        found = singularities.probe(
+            "vjp", self._primitive, self._operands, self.active, tuple(steep), given, seeds
+        )
+        own, passed = found[: len(self.active)], found[len(self.active) :]
+        return spread(own, self.active, count), spread(passed, steep, count)
 
 
 def _sum(a: Any, b: Any) -> Any:

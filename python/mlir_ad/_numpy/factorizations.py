@@ -5,16 +5,19 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from mlir_ad._core.dispatch import innermost_trace
 from mlir_ad._lax.implicit import custom_linear_solve
 from mlir_ad._numpy.creation import eye, tril, triu
 from mlir_ad._numpy.elementwise import strong_divide, where
-from mlir_ad._numpy.reductions import sum
+from mlir_ad._numpy.reductions import prod, sum
 from mlir_ad._numpy.shaping import broadcast_to
 from mlir_ad._numpy.taking import diagonal
 from mlir_ad._primitives import lapack
 from mlir_ad._transforms.custom_rules import custom_jvp
 from mlir_ad._transforms.jit import jit
+from mlir_ad._transforms.linearization import stop_gradient
 
 
 def _with_rule(
@@ -74,8 +77,24 @@ def _cholesky_rule(a: Any, low: Any, da: Any) -> Any:
 
 
 def _cofactors_rule(a: Any, cofactors: Any, da: Any) -> Any:
-    inverted = inverse(a).mT
-    return _inner(inverted, da)[..., None, None] * cofactors - inverted @ da.mT @ cofactors
+    """By the inverse where that is accurate, since all its derivatives are too."""
+    s = lapack.svd(stop_gradient(a), full_matrices=False)[1]
+    is_regular = (s[..., -1] > s[..., 0] * np.finfo(a.dtype).eps ** 0.25)[..., None, None]
+    identity = eye(a.shape[-1], dtype=a.dtype)
+    inverted = inverse(where(is_regular, a, identity)).mT
+    regular = _inner(inverted, da)[..., None, None] * cofactors - inverted @ da.mT @ cofactors
+    return where(is_regular, regular, _cofactors_by_svd(a, da))
+
+
+def _cofactors_by_svd(a: Any, da: Any) -> Any:
+    """The tangent of the cofactors, from products of all singular values but two."""
+    u, s, vt = thin_svd(a)
+    is_diagonal = eye(a.shape[-1], dtype=bool)
+    is_left_out = is_diagonal[:, None] | is_diagonal
+    others = where(is_diagonal, 0, prod(where(is_left_out, 1, s[..., None, None, :]), -1))
+    rotated = u.mT @ da @ vt.mT
+    inner = where(is_diagonal, others @ _diagonal(rotated)[..., None], -others * rotated.mT)
+    return lapack.det(stop_gradient(u @ vt))[..., None, None] * (u @ inner @ vt)
 
 
 def _eigh_rule(a: Any, result: Any, da: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlir_ad._core.array import Array, ArrayLike, to_operand, type_of
 from mlir_ad._core.dtypes import canonical_dtype, to_inexact
-from mlir_ad._ir.sizes import is_empty, shapes_may_agree
+from mlir_ad._ir.sizes import is_dynamic, is_empty, shapes_may_agree
 from mlir_ad._ir.types import (
     BOOL,
     COMPLEX64,
@@ -37,7 +37,7 @@ from mlir_ad._numpy.arguments import (
 from mlir_ad._numpy.creation import full, positions
 from mlir_ad._numpy.indexing import index_along
 from mlir_ad._numpy.joining import concatenate
-from mlir_ad._numpy.shaping import broadcast_to, expand_dims, moveaxis, ravel, reshape, size
+from mlir_ad._numpy.shaping import broadcast_to, expand_dims, flip, moveaxis, ravel, reshape, size
 from mlir_ad._numpy.taking import diagonal
 from mlir_ad._primitives import control, reduction
 from mlir_ad._primitives.composite import composite
@@ -398,6 +398,10 @@ def argmin(
 _RUNNING_SUM_TYPES = {FLOAT32: FLOAT64, COMPLEX64: COMPLEX128}
 
 
+#: The types that have no wider one are summed in blocks of this many, if there are several.
+_RUNNING_SUM_BLOCK = 1024
+
+
 def _scan_along(x: Any, combiner: str, axis: int, reverse: bool) -> Any:
     rows = moveaxis(at_least_float32(x), axis, 0)
     dtype = _RUNNING_SUM_TYPES.get(rows.dtype, rows.dtype) if combiner == "sum" else rows.dtype
@@ -410,6 +414,20 @@ def _scan_along(x: Any, combiner: str, axis: int, reverse: bool) -> Any:
     return convert(moveaxis(scan(step, start, rows, reverse=reverse)[1], 0, axis), x.dtype)
 
 
+def _sum_in_blocks(x: Any, axis: int) -> Any:
+    rows = moveaxis(x, axis, 0)
+    count, rest = rows.shape[0], rows.shape[1:]
+    blocks = -(-count // _RUNNING_SUM_BLOCK)
+    padding = full((blocks * _RUNNING_SUM_BLOCK - count, *rest), 0, x.dtype)
+    padded = reshape(concatenate([rows, padding]), (blocks, _RUNNING_SUM_BLOCK, *rest))
+    within = accumulate("sum", padded, 1)
+    # A running sum of the totals keeps the result ascending where the terms are positive.
+    (ends,) = composite("cumsum", _scan_along, [within[:-1, -1]], "sum", 0, False)
+    starts = concatenate([full((1, *rest), 0, x.dtype), ends])
+    sums = reshape(within + expand_dims(starts, 1), (blocks * _RUNNING_SUM_BLOCK, *rest))
+    return moveaxis(sums[:count], 0, axis)
+
+
 def accumulate(
     combiner: str, a: ArrayLike, axis: int | None, dtype: Any = None, reverse: bool = False
 ) -> Array:
@@ -419,6 +437,10 @@ def accumulate(
     axis = as_axis(axis or 0, x.ndim)
     if is_empty(x.shape):
         return as_result(x)
+    count = x.shape[axis]
+    is_long = not is_dynamic(count) and count > 16 * _RUNNING_SUM_BLOCK
+    if combiner == "sum" and x.dtype in (FLOAT64, COMPLEX128) and is_long:
+        return flip(_sum_in_blocks(flip(x, axis), axis), axis) if reverse else _sum_in_blocks(x, axis)
     return composite(f"cum{combiner}", _scan_along, [x], combiner, axis, reverse)[0]
 
 

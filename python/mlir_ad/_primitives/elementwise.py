@@ -48,6 +48,10 @@ def _emit_map(
     return tabulate(b, shape, inputs, lambda *elements: body(*elements, *parameters), weak)
 
 
+def emit_map(b: Builder, body: Callable[..., Any], *operands: Value) -> Value:
+    return _emit_map(b, operands, (), body)[0]
+
+
 def map_all(name: str, body: Callable[..., Any], operands: Sequence[Any], *parameters: Any) -> Any:
     """Applies `body(*scalars, *parameters)`, which must be the same object at each call."""
     if len(operands) > 1:

@@ -87,10 +87,8 @@ class _Call:
     def apply(self, leaves: Sequence[Any]) -> list[Any]:
         trace = innermost_trace(leaves)
         if isinstance(trace, EagerTrace):
-            primals, links = trace.split(leaves)
-            return trace.add_node(
-                self.function.node_class(self, trace, primals, present(links)), links
-            )
+            make = functools.partial(self.function.node_class, self, trace)
+            return trace.add_custom_node(leaves, make)
         if trace is None or not order.consult() or not self.inputs.inexact:
             return self.primal(*leaves)
         # The rule takes the function's place in every derivative.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from mlir_ad._core import order
 from mlir_ad._core.array import Tracer, contents_of, release, snapshot, type_of
 from mlir_ad._core.dispatch import ambient_trace, bind, innermost_trace
-from mlir_ad._core.eager import EagerTrace, EagerTracer, ForwardTrace, RecordTrace
+from mlir_ad._core.eager import EagerTrace, EagerTracer, ForwardTrace, RecordTrace, Tangent
 from mlir_ad._core.locations import user_location
 from mlir_ad._core.nodes import or_zeros, present, spread
 from mlir_ad._core.staging import Closure, StagingTrace
@@ -37,7 +37,7 @@ def _release_aux(trace: EagerTrace, aux: Sequence[Any]) -> list[Any]:
 
 def _record(name: str, fun: FlatFunction, primals: Sequence[Any], keeps_tape: bool) -> Linearized:
     with RecordTrace(name, keeps_tape) as trace, order.shifted(1):
-        outputs, aux = fun(*map(trace.add_input, primals))
+        outputs, aux = map(trace.join_sides, fun(*map(trace.add_input, primals)))
         values, numbers = trace.split(outputs)
 
     def sweep(mode: str, seeds: Sequence[Any]) -> list[Any]:
@@ -142,11 +142,10 @@ def forward(
         location = user_location()
         with ForwardTrace("jvp") as trace, order.shifted(1):
             pairs = zip(primals, tangents, strict=True)
-            outputs, aux = fun(
-                *[EagerTracer(trace, snapshot(x), snapshot(t), location) for x, t in pairs]
-            )
+            inputs = [EagerTracer(trace, snapshot(x), Tangent(snapshot(t)), location) for x, t in pairs]
+            outputs, aux = map(trace.join_sides, fun(*inputs))
             values, derivatives = trace.split(outputs)
-        derivatives = [None if x is None else release(x) for x in derivatives]
+        derivatives = [None if x is None else release(x.value) for x in derivatives]
         return [*map(release, values)], derivatives, _release_aux(trace, aux)
     staged = _Staged("jvp", label, fun, primals)
     if not staged.wrt:

@@ -249,9 +249,7 @@ Value Iteration::accumulate(const Write &write, Value total, bool acrossLanes) {
   };
   Expr term = write.value;
   Value result, active = acrossLanes ? mask : nullptr;
-  bool fuses = write.combiner == Combiner::addf && stage.emission.target.hasFMA &&
-               term->isOp<arith::MulFOp, ScaleOp>() &&
-               cast<DictionaryAttr>(term->attribute).empty();
+  bool fuses = write.combiner == Combiner::addf && stage.emission.target.hasFMA && isProduct(term);
   if (fuses) {
     Value a = like(term->operands[0]), b = like(term->operands[1]);
     result = code.make<math::FmaOp>(a, b, total);

@@ -11,7 +11,7 @@ constexpr int64_t prefetchedRows = 8;
 /// Calls `visit` on each run-time member of `band`, in the order of the function's arguments.
 void visitArguments(Band &band, function_ref<void(Value &)> visitValue,
                     function_ref<void(Size &)> visitSize) {
-  for (Value *value : {&band.a, &band.b, &band.c, &band.addsToC, &band.init})
+  for (Value *value : {&band.a, &band.b, &band.c, &band.addsToC, &band.init, &band.hasStrongZero})
     visitValue(*value);
   for (Size *size : {&band.rows, &band.columns, &band.rowStrideA, &band.rowStrideC})
     visitSize(*size);
@@ -43,35 +43,21 @@ public:
   void multiply() {
     code.loop(0, band.rows, band.tileRows, [&](Size first) {
       // A tile that overhangs repeats the last row, which then gets the same value again.
-      rowsA.clear();
-      Code::Values rowsC;
+      SmallVector<Row> rows;
       for (int64_t row : llvm::seq(band.tileRows)) {
-        Size clamped = row == 0 ? first : code.min(first + row, band.rows - 1);
-        rowsA.push_back(Size(code.integer(clamped * band.rowStrideA)));
-        rowsC.push_back(at(band.c, clamped * band.rowStrideC));
+        rows.push_back(locate(row == 0 ? first : code.min(first + row, band.rows - 1)));
         for (int64_t byte = 0; byte < band.vectors * target.vectorBytes; byte += cacheLineBytes)
-          prefetch(code, code.atByte(rowsC.back(), byte));
+          prefetch(code, code.atByte(rows.back().c, byte));
       }
-      Value start =
-          code.make<arith::SelectOp>(band.addsToC, code.real(band.element, -0.0), band.init);
-      Code::Values totals(band.tileRows * band.vectors, lanes.broadcast(start));
-      totals = sum(band.sums, band.a, band.b, totals);
-      auto address = [&](size_t position) {
-        return at(rowsC[position / band.vectors], int64_t(position) % band.vectors * lanes.count);
-      };
-      totals = code.choose(
-          band.addsToC,
+      Code::Values totals = sumTile(rows, /*guards=*/false);
+      // A sum that comes out free of NaN needed no guard.
+      code.when(
+          code.both(band.hasStrongZero, hasNaN(totals)),
           [&] {
-            Code::Values added;
-            for (auto [position, total] : llvm::enumerate(totals))
-              added.push_back(
-                  code.make<arith::AddFOp>(total, lanes.load(band.element, address(position),
-                                                             masks[position % band.vectors])));
-            return added;
+            code.loop(first, code.min(first + band.tileRows, band.rows), 1,
+                      [&](Size row) { store(locate(row), sumTile(locate(row), /*guards=*/true)); });
           },
-          [&] { return totals; });
-      for (auto [position, total] : llvm::enumerate(totals))
-        lanes.store(total, address(position), masks[position % band.vectors]);
+          [&] { store(rows, totals); });
     });
   }
 
@@ -79,6 +65,11 @@ public:
   void pack() { pack(band.sums, band.b, band.c); }
 
 private:
+  struct Row {
+    Size offsetA;
+    Value c;
+  };
+
   Value at(Value pointer, const Size &offset) { return code.at(pointer, band.element, offset); }
 
   Code::Values loadColumns(Value b) {
@@ -88,23 +79,70 @@ private:
     return columns;
   }
 
-  Code::Values sum(ArrayRef<Band::Sum> sums, Value a, Value b, ValueRange totals) {
+  Row locate(const Size &row) {
+    return {Size(code.integer(row * band.rowStrideA)), at(band.c, row * band.rowStrideC)};
+  }
+
+  Code::Values sumTile(ArrayRef<Row> rows, bool guards) {
+    Value start =
+        code.make<arith::SelectOp>(band.addsToC, code.real(band.element, -0.0), band.init);
+    return sum(band.sums, rows, guards, band.a, band.b,
+               Code::Values(rows.size() * band.vectors, lanes.broadcast(start)));
+  }
+
+  Code::Values sum(ArrayRef<Band::Sum> sums, ArrayRef<Row> rows, bool guards, Value a, Value b,
+                   ValueRange totals) {
     if (!sums.empty())
       return code.loop(0, sums[0].count, 1, totals, [&](Size step, ValueRange running) {
-        return sum(sums.drop_front(), at(a, step * sums[0].strideA), at(b, step * sums[0].strideB),
-                   running);
+        return sum(sums.drop_front(), rows, guards, at(a, step * sums[0].strideA),
+                   at(b, step * sums[0].strideB), running);
       });
     Code::Values columns = loadColumns(b), results;
-    for (const Size &row : rowsA) {
-      Value factor = lanes.broadcast(code.load(band.element, at(a, row)));
+    for (const Row &row : rows) {
+      Value factor = lanes.broadcast(code.load(band.element, at(a, row.offsetA)));
       for (Value column : columns) {
         Value total = totals[results.size()];
-        results.push_back(target.hasFMA ? Value(code.make<math::FmaOp>(factor, column, total))
-                                        : code.make<arith::AddFOp>(
-                                              total, code.make<arith::MulFOp>(factor, column)));
+        Value next = target.hasFMA ? Value(code.make<math::FmaOp>(factor, column, total))
+                                   : code.make<arith::AddFOp>(
+                                         total, code.make<arith::MulFOp>(factor, column));
+        if (guards)
+          next = code.make<arith::SelectOp>(code.both(isNonzero(factor), isNonzero(column)), next,
+                                            total);
+        results.push_back(next);
       }
     }
     return results;
+  }
+
+  Value isNonzero(Value x) {
+    return code.make<arith::CmpFOp>(arith::CmpFPredicate::UNE, x, code.real(x.getType(), 0));
+  }
+
+  /// One comparison serves two vectors.
+  Value hasNaN(ArrayRef<Value> totals) {
+    Value isNumber;
+    for (size_t i = 0; i < totals.size(); i += 2)
+      isNumber = code.both(isNumber, code.make<arith::CmpFOp>(arith::CmpFPredicate::ORD, totals[i],
+                                                              totals[std::min(i + 1, totals.size() - 1)]));
+    return code.make<arith::XOrIOp>(allLanes(code, isNumber), code.constant(code.getBoolAttr(true)));
+  }
+
+  void store(ArrayRef<Row> rows, Code::Values totals) {
+    auto address = [&](size_t position) {
+      return at(rows[position / band.vectors].c, int64_t(position) % band.vectors * lanes.count);
+    };
+    totals = code.choose(
+        band.addsToC,
+        [&] {
+          Code::Values added;
+          for (auto [position, total] : llvm::enumerate(totals))
+            added.push_back(code.make<arith::AddFOp>(
+                total, lanes.load(band.element, address(position), masks[position % band.vectors])));
+          return added;
+        },
+        [&] { return totals; });
+    for (auto [position, total] : llvm::enumerate(totals))
+      lanes.store(total, address(position), masks[position % band.vectors]);
   }
 
   Value pack(ArrayRef<Band::Sum> sums, Value from, Value to) {
@@ -125,7 +163,6 @@ private:
   const Target &target;
   Lanes lanes;
   Code::Values masks;
-  Shape rowsA;
 };
 
 void call(Emission &emission, const Twine &name, Band band, void (BandCode::*body)()) {

@@ -23,6 +23,8 @@ struct Band {
   Value a, b, c;
   /// `c` is added to if the i1 `addsToC` holds, and else taken as `init`.
   Value addsToC, init;
+  /// An i1 that says whether 0 times anything is 0.
+  Value hasStrongZero;
 };
 
 void emitBand(Emission &emission, const Band &band);

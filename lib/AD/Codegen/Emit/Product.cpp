@@ -1,5 +1,6 @@
 // Emits a matrix product, of any index order, as blocks for the micro-kernel.
 
+#include "AD/IR/ADOps.h"
 #include "Emit/MicroKernel.h"
 #include "Emit/Period.h"
 #include "Emit/Sums.h"
@@ -39,7 +40,8 @@ public:
               .b = start(b),
               .c = start(c),
               .addsToC = code.constant(code.getBoolAttr(!write.init)),
-              .init = write.init ? code.constant(write.init) : code.real(element, 0)};
+              .init = write.init ? code.constant(write.init) : code.real(element, 0),
+              .hasStrongZero = code.constant(code.getBoolAttr(write.value->isOp<ScaleOp>()))};
     for (unsigned loop : innerSums)
       band.sums.push_back({space.sizes[loop], a.strides[loop], b.strides[loop]});
     if (band.sums.empty())

@@ -162,16 +162,14 @@ private:
                   pool.apply("arith.truncf", narrow, pool.read(sum, all), nest.loc));
   }
 
-  /// Makes a sum of products whose factors each lack a loop a plain matrix product, which needs
-  /// no strong zero.
+  /// Makes a sum of products whose factors each lack a loop a product of two arrays.
   void isolateMatrixFactors(Nest &nest) {
     Write &write = nest.writes[0];
     Expr term = write.value;
     bool negates = term->isOp<arith::NegFOp>();
     if (negates)
       term = term->operands[0];
-    if (write.combiner != Combiner::addf || write.loops() == nest.allLoops() ||
-        !term->isOp<arith::MulFOp, ScaleOp>() || !cast<DictionaryAttr>(term->attribute).empty())
+    if (write.combiner != Combiner::addf || write.loops() == nest.allLoops() || !isProduct(term))
       return;
     std::array<Expr, 2> factors{term->operands[0], term->operands[1]};
     if (negates)
@@ -188,7 +186,7 @@ private:
       if (!factor->is(Kind::Read))
         factor = program.materialize(builder, nest, factor, loopsIn(factor->loops));
     Nest product = nest;
-    product.writes[0].value = pool.apply<arith::MulFOp>(factors, term->loc);
+    product.writes[0].value = pool.apply(term->name->getStringRef(), term->type, factors, term->loc);
     if (matrixFactors(product))
       nest = product;
   }

@@ -1,5 +1,7 @@
 #include "Model/Nest.h"
 
+#include "AD/IR/ADOps.h"
+
 #include "llvm/ADT/SetVector.h"
 
 namespace mlir::ad::codegen {
@@ -226,12 +228,16 @@ std::optional<Rows> rowsOf(ArrayRef<Expr> indices, unsigned loop, ArrayRef<Size>
   return std::nullopt;
 }
 
+bool isProduct(Expr term) {
+  return term->isOp<arith::MulFOp, ScaleOp>() && cast<DictionaryAttr>(term->attribute).empty();
+}
+
 std::optional<std::array<Expr, 2>> matrixFactors(const Nest &nest) {
   if (nest.writes.size() != 1)
     return std::nullopt;
   const Write &write = nest.writes[0];
   Expr term = write.value;
-  if (write.combiner != Combiner::addf || !term->isOp<arith::MulFOp>() ||
+  if (write.combiner != Combiner::addf || !isProduct(term) ||
       !(term->type.isF32() || term->type.isF64()) || write.loops() == nest.allLoops() ||
       write.bounds != Bounds::Trusted || !isInjective(write.indices, nest.sizes))
     return std::nullopt;

@@ -81,6 +81,9 @@ struct Rows {
 };
 std::optional<Rows> rowsOf(ArrayRef<Expr> indices, unsigned loop, ArrayRef<Size> loopSizes);
 
+/// Whether the term multiplies two floats, with or without the strong zero.
+bool isProduct(Expr term);
+
 /// The two factors of a sum of products of reads at regular positions, in f32 or f64, in which
 /// each factor has a loop that the other lacks.
 std::optional<std::array<Expr, 2>> matrixFactors(const Nest &nest);

@@ -15,7 +15,6 @@ constexpr int64_t fewestSteps = 4;
 /// For a tensor that holds one value of each step. A larger one would not stay in any cache.
 constexpr double maxStackBytes = 16 << 20;
 
-/// A product of two matrices. One of a matrix and a vector has a strong zero, which a batch lacks.
 bool isMatrixProduct(linalg::GenericOp op) {
   Value term = addedTerm(op);
   if (!term || op.getNumDpsInputs() != 2 || op.hasDynamicShape() ||

@@ -1,0 +1,175 @@
+#include "AD/Transforms/Guards.h"
+
+#include "AD/IR/ADOps.h"
+#include "AD/Support/Calls.h"
+#include "AD/Support/Nest.h"
+#include "AD/Support/Scalars.h"
+#include "AD/Support/Values.h"
+
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+
+/// An i1 that says whether any element of a value is NaN.
+static Scalar hasNaN(ImplicitLocOpBuilder &b, Value value) {
+  if (auto tensor = dyn_cast<RankedTensorType>(value.getType())) {
+    // A sum is what every back end does best.
+    auto complex = dyn_cast<ComplexType>(tensor.getElementType());
+    Type type = getAccumulatorType(complex ? complex.getElementType() : tensor.getElementType());
+    Nest nest(b, getSizes(b, value));
+    AffineMap all = nest.getIdentity();
+    Scalar one(b, createConstant(b, type, 1));
+    Value count = nest.accumulate(where(hasNaN(b, nest.read(value, all)), one, one.like(0)).getValue(),
+                                  {nullptr, getTensorType({}, type), {}}, all.getSubMap({}));
+    Scalar total(b, tensor::ExtractOp::create(b, count, ValueRange()));
+    return total > total.like(0);
+  }
+  Scalar number(b, value);
+  if (number.isComplex())
+    return hasNaN(b, re(number).getValue()) | hasNaN(b, im(number).getValue());
+  Value isNaN = number.compare(arith::CmpFPredicate::UNO, number).getValue();
+  if (auto vector = dyn_cast<VectorType>(isNaN.getType())) {
+    isNaN = vector::ShapeCastOp::create(b, VectorType::get(vector.getNumElements(), b.getI1Type()),
+                                        isNaN);
+    isNaN = vector::ReductionOp::create(b, vector::CombiningKind::OR, isNaN);
+  }
+  return {b, isNaN};
+}
+
+static void lowerRetry(NeedsRetryOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Scalar any(b, createConstant(b, b.getI1Type(), 0));
+  for (Value value : op.getValues())
+    any = any | hasNaN(b, value);
+  replaceOp(op, any.getValue());
+}
+
+static Value applySign(Scalar x, Scalar value) {
+  Scalar zero = x.like(0);
+  return where(x > zero, value, where(x < zero, -value, zero)).getValue();
+}
+
+static void lowerSign(SignOp op) {
+  // Two selects cost less than a guarded product.
+  for (Operation *user : llvm::to_vector(op->getUsers())) {
+    auto scale = dyn_cast<ScaleOp>(user);
+    if (!scale || scale.getDivide() || scale.getLhs() == op)
+      continue;
+    ImplicitLocOpBuilder b(scale.getLoc(), scale);
+    replaceOp(scale, applySign({b, op.getInput()}, {b, scale.getLhs()}));
+  }
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Scalar x(b, op.getInput());
+  replaceOp(op, applySign(x, x.like(1)));
+}
+
+void ad::lowerSignsAndRetries(Operation *root) {
+  SmallVector<SignOp> signs;
+  root->walk([&](SignOp op) { signs.push_back(op); });
+  llvm::for_each(signs, lowerSign);
+  root->walk(lowerRetry);
+}
+
+/// Whether the product is that of a matrix-matrix product or a convolution. A back end knows those
+/// only if they are plain.
+static bool isInContraction(ScaleOp op) {
+  auto generic = dyn_cast<linalg::GenericOp>(op->getParentOp());
+  if (!generic || generic->getNumResults() != 1 ||
+      !llvm::hasSingleElement(generic.getBody()->getOps<ScaleOp>()) || op.getDivide() || !op->hasOneUse() || !isa<arith::AddFOp>(*op->user_begin()) ||
+      generic.getNumReductionLoops() == 0)
+    return false;
+  SmallVector<AffineMap, 2> maps;
+  for (Value factor : op->getOperands()) {
+    if (auto widened = factor.getDefiningOp<arith::ExtFOp>())
+      factor = widened.getIn();
+    auto element = dyn_cast<BlockArgument>(factor);
+    if (!element || element.getOwner() != op->getBlock())
+      return false;
+    maps.push_back(generic.getMatchingIndexingMap(generic.getMatchingOpOperand(element)));
+  }
+  AffineMap output = generic.getIndexingMapsArray().back();
+  SmallVector<int64_t> sizes = generic.getStaticLoopRanges();
+  auto hasOwnLoop = [&](AffineMap own, AffineMap other) {
+    return llvm::any_of(llvm::seq(sizes.size()), [&](size_t loop) {
+      return sizes[loop] != 1 && output.isFunctionOfDim(loop) && own.isFunctionOfDim(loop) &&
+             !other.isFunctionOfDim(loop);
+    });
+  };
+  return hasOwnLoop(maps[0], maps[1]) && hasOwnLoop(maps[1], maps[0]);
+}
+
+static Value createPlainScale(ImplicitLocOpBuilder &b, Value lhs, Value rhs, bool divides) {
+  return (divides ? Scalar(b, lhs) / Scalar(b, rhs) : Scalar(b, lhs) * Scalar(b, rhs)).getValue();
+}
+
+// A factor is replaced only where it is not finite and the other is 0, so that the finite
+// derivatives of the product survive a later differentiation.
+static Value createGuardedScale(ImplicitLocOpBuilder &b, Scalar lhs, Scalar rhs, bool divides) {
+  using Predicate = arith::CmpFPredicate;
+  Scalar infinity = lhs.like(HUGE_VAL), zero = lhs.like(0);
+  auto isNotFinite = [&](Scalar x) { return abs(x).compare(Predicate::UEQ, infinity); };
+  Scalar absorbs = divides ? abs(rhs) == infinity : rhs == zero;
+  Scalar isSingular = divides ? rhs.compare(Predicate::UEQ, zero) : isNotFinite(rhs);
+  Scalar safeLhs = where(absorbs & isNotFinite(lhs), zero, lhs);
+  Scalar safeRhs = where((lhs == zero) & isSingular, lhs.like(divides ? 1 : 0), rhs);
+  return createPlainScale(b, safeLhs.getValue(), safeRhs.getValue(), divides);
+}
+
+/// The unguarded product is NaN just where the chain rule gives one or absorbs an infinity.
+static void assertNoNan(ScaleOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value product = createPlainScale(b, op.getLhs(), op.getRhs(), op.getDivide());
+  Scalar isNaN = hasNaN(b, product);
+  Value isNumber = isNaN.apply<arith::XOrIOp>(isNaN.like(-1)).getValue();
+  std::string message;
+  llvm::raw_string_ostream stream(message);
+  if (auto place = op.getLoc()->findInstanceOf<FileLineColLoc>())
+    stream << place.getFilename().getValue() << ":" << place.getLine() << ":" << place.getColumn()
+           << ": ";
+  stream << "the derivative is NaN here, or 0 times infinity";
+  cf::AssertOp::create(b, isNumber, message);
+}
+
+static void lowerScale(ScaleOp op, bool isGuarded) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  replaceOp(op, isGuarded
+                    ? createGuardedScale(b, {b, op.getLhs()}, {b, op.getRhs()}, op.getDivide())
+                    : createPlainScale(b, op.getLhs(), op.getRhs(), op.getDivide()));
+}
+
+/// A sum that comes out free of NaN needed no guard. So the plain op runs first, and the guarded
+/// one only if it must.
+static void lowerContraction(ScaleOp product) {
+  Operation *guarded = product->getParentOp();
+  ImplicitLocOpBuilder b(guarded->getLoc(), guarded);
+  IRMapping mapping;
+  Value plain = b.clone(*guarded, mapping)->getResult(0);
+  lowerScale(mapping.lookup(product.getResult()).getDefiningOp<ScaleOp>(), /*isGuarded=*/false);
+  lowerScale(product, /*isGuarded=*/true);
+  replaceOp(guarded,
+            scf::IfOp::create(
+                b, hasNaN(b, plain).getValue(),
+                [&](OpBuilder &, Location) { scf::YieldOp::create(b, b.clone(*guarded)->getResults()); },
+                [&](OpBuilder &, Location) { scf::YieldOp::create(b, plain); })
+                .getResults());
+}
+
+void ad::lowerScales(Operation *root, const DifferentiateOptions &options) {
+  if (options.checkNumerics)
+    root->walk(assertNoNan);
+  if (options.strongZero && !options.lowerLinearOps)
+    return;
+  SmallVector<ScaleOp> products;
+  root->walk([&](ScaleOp op) {
+    if (options.strongZero && isInContraction(op))
+      products.push_back(op);
+    else
+      lowerScale(op, options.strongZero);
+  });
+  llvm::for_each(products, lowerContraction);
+}
