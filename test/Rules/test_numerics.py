@@ -181,3 +181,16 @@ def test_changes_of_precision_pass_the_slope_through() -> None:
         %square = arith.mulf %narrow, %narrow : f32
         %y = arith.extf %square : f32 to f64""")
     assert slopes_in_both_modes(text, 1.25) == [2.5]
+
+
+def test_matrix_product_absorbs_a_masked_row() -> None:
+    text = """
+        func.func @f(%w: tensor<2x2xf64>, %rows: tensor<3x2xf64>) -> tensor<3x2xf64> {
+          %zeros = arith.constant dense<0.0> : tensor<3x2xf64>
+          %y = linalg.matmul ins(%rows, %w : tensor<3x2xf64>, tensor<2x2xf64>)
+              outs(%zeros : tensor<3x2xf64>) -> tensor<3x2xf64>
+          return %y : tensor<3x2xf64>
+        }"""
+    rows, seed = [[NAN, INF], [1, 2], [3, 4]], [[0, 0], [1, 1], [1, 1]]
+    gradient = evaluate(text, np.eye(2), rows, seed, modes="vjp", wrt="0")[1]
+    assert gradient.tolist() == [[4, 4], [6, 6]]

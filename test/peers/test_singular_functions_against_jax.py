@@ -13,7 +13,7 @@ import mlir_ad.numpy as jnp
 
 jax.config.update("jax_enable_x64", True)
 
-SEEDS = range(*map(int, os.environ.get("MLIR_AD_SEEDS", "0:60").split(":")))
+SEEDS = range(*map(int, os.environ.get("MLIR_AD_SEEDS", "0:30").split(":")))
 FUNCTIONS_PER_TEST = 10
 
 

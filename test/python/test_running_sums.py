@@ -29,10 +29,10 @@ def test_cumsum_of_float64_and_its_derivatives(run):
         backward = ad.lax.cumsum(x, reverse=True)
         return value, tangent, ad.vjp(jnp.cumsum, x)[1](x)[0][::-1], backward[::-1]
 
-    # A running sum of these is off by 1e-11.
+    # A running sum of these is off by 1e-11. Ours is one of 1,024 terms, and one of as many blocks.
     x = np.full(1_000_001, 0.1)
     for got in run(f)(x):
-        assert_allclose(got, 0.1 * np.arange(1, len(x) + 1), 1e-13)
+        assert_allclose(got, 0.1 * np.arange(1, len(x) + 1), 2 * 1024 * 2.0**-53)
         assert (np.diff(got) > 0).all()
 
 
@@ -41,9 +41,9 @@ def test_complex_sums(run):
         slope = ad.vjp(lambda b: x + b, bias)[1](x)[0]
         return jnp.sum(x), jnp.mean(x) * len(x), x @ jnp.ones_like(x), jnp.einsum("i->", x), slope
 
-    # A running sum of these is off by 4e-4.
+    # A running sum of these is off by 4e-4. Ours is one of 128 terms.
     x = np.full(50_000, 0.1 - 0.1j, np.complex64)
-    assert_allclose(run(f)(x, np.complex64(0)), complex(x[0]) * len(x), 3e-7)
+    assert_allclose(run(f)(x, np.complex64(0)), complex(x[0]) * len(x), 128 * 2.0**-25)
 
 
 def test_products_of_several_complex_operands():

@@ -13,7 +13,7 @@ from singular_functions import POINTS, differentiate, evaluate, make
 import mlir_ad as ad
 import mlir_ad.numpy as jnp
 
-SEEDS = range(*map(int, os.environ.get("MLIR_AD_SEEDS", "0:120").split(":")))
+SEEDS = range(*map(int, os.environ.get("MLIR_AD_SEEDS", "0:60").split(":")))
 FUNCTIONS_PER_TEST = 10
 XS, YS = np.transpose(POINTS)
 

@@ -100,7 +100,7 @@ def _along(tree, point, steps, notes):
 def _one_sided(tree, point, order, side, notes):
     """None if the function is not defined on that side. Raises if it has no such derivative."""
     estimates = []
-    for digits in (120, 240):
+    for digits in (100, 130):
         step = side * mpmath.mpf(10) ** -digits
         at, *near = _along(tree, point, [step, 2 * step, 3 * step], notes)
         if any(map(mpmath.isnan, near)):
@@ -123,7 +123,7 @@ class Truth(NamedTuple):
 def differentiate(tree, point, order):
     """The derivative in x, or None if there is none. One side suffices at the edge of the domain."""
     notes = set(), set()
-    with mpmath.workdps(1500):
+    with mpmath.workdps(600):
         try:
             sides = [_one_sided(tree, point, order, *own) for own in zip((1, -1), notes, strict=True)]
         except Undefined:

@@ -1,5 +1,6 @@
 #include "AD/Analysis/Poles.h"
 
+#include "AD/Analysis/Signs.h"
 #include "AD/IR/ADOps.h"
 #include "AD/IR/Rules.h"
 #include "AD/Support/Constants.h"
@@ -20,11 +21,6 @@ constexpr uint8_t kSingular = 32;
 constexpr uint8_t kInfinite = 64;
 /// It depends on a pole, and may then be anything.
 constexpr uint8_t kSteep = 128;
-
-bool ad::hasKink(Operation *op) {
-  return isa<math::AbsFOp, math::CopySignOp, SignOp>(op) &&
-         isDifferentiable(op->getResult(0).getType());
-}
 
 /// Whether an operand that is not finite leaves the result so, if the result depends on it at all.
 static bool keepsInfinite(Operation *op, unsigned operand) {
@@ -83,7 +79,7 @@ private:
       if (from == init->get() && reduction.getMatchingIndexingMap(init).isProjectedPermutation())
         return Traits(~kAnySign);
     }
-    return current->getNumResults() > 0 && onlyMoves(current) ? ~0 : ~kAnySign;
+    return Traits(onlyMoves(current) ? ~0 : ~kAnySign);
   }
 
   void follow(Operation *op) {
@@ -114,6 +110,14 @@ private:
   }
 
   void visitRegions(Operation *op) {
+    if (!onlyMoves(op)) {
+      SmallVector<Value> made(op->getResults());
+      for (Region &region : op->getRegions())
+        for (Block &block : region)
+          llvm::append_range(made, block.getArguments());
+      for (Value value : made)
+        add(value, kAnySign);
+    }
     follow(op);
     do {
       for (Region &region : op->getRegions())
@@ -123,9 +127,6 @@ private:
       changedArgument = false;
       follow(op);
     } while (changedArgument);
-    if (op->getNumResults() > 0 && !onlyMoves(op))
-      for (Value result : op->getResults())
-        add(result, kAnySign);
   }
 
   Traits joinOperands(Operation *op) const {
@@ -139,8 +140,6 @@ private:
     if (op->getNumResults() == 0)
       return;
     follow(op);
-    if (hasKink(op))
-      analysis.signsAtKinks[op] |= get(op->getOperand(0)) & kAnySign;
     Traits own = joinOperands(op) & kTangent ? visitLinear(op) : visitPrimal(op);
     if (!onlyMoves(op))
       own |= computeSigns(op, [&](Value value) { return get(value) & kAnySign; });
@@ -177,7 +176,7 @@ private:
   }
 
   Traits visitPrimal(Operation *op) {
-    if (!(get(op->getResult(0)) & kVaried) && !(op->getNumResults() > 1 && joinOperands(op) & kVaried))
+    if (llvm::none_of(op->getResults(), [&](Value result) { return get(result) & kVaried; }))
       return 0;
     Traits own = findPole(op);
     analysis.hasPole |= own != 0;

@@ -8,7 +8,6 @@
 #define AD_ANALYSIS_POLES_H
 
 #include "AD/Analysis/Flow.h"
-#include "AD/Analysis/Signs.h"
 #include "AD/Support/Calls.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -30,9 +29,6 @@ struct PoleContext {
   llvm::MapVector<Operation *, const PoleContext *> calls;
 };
 
-/// Whether the op is `abs`, its slope, or another with the same kink.
-bool hasKink(Operation *op);
-
 class PoleAnalysis {
 public:
   /// With `findsKinks`, a tangent times an `ad.sign` is a hazard, and that sign is inexact.
@@ -47,8 +43,6 @@ public:
   bool hasPole = false;
   /// The ops that are given a tangent that passed a pole or a kink.
   SetVector<Operation *> carriers;
-  /// For each op that has a kink at 0, the signs that its operand may have.
-  DenseMap<Operation *, Signs> signsAtKinks;
 
 private:
   class Visit;

@@ -15,10 +15,12 @@ using namespace mlir;
 using namespace mlir::ad;
 
 bool ad::onlyMoves(Operation *op) {
-  if (isa<tensor::BitcastOp>(op) || isa<ComplexType>(getElementTypeOrSelf(op->getResult(0))))
-    return false;
-  return isa_and_present<tensor::TensorDialect, scf::SCFDialect>(op->getDialect()) ||
-         isa<linalg::LinalgOp, arith::ExtFOp, arith::TruncFOp, SizedOp, BarrierOp>(op);
+  if (op->getNumRegions() > 0)
+    return op->getNumResults() > 0 &&
+           isa<linalg::LinalgOp, scf::ForOp, scf::IfOp, scf::IndexSwitchOp, scf::WhileOp>(op);
+  if (isa_and_present<tensor::TensorDialect>(op->getDialect()))
+    return !isa<tensor::BitcastOp>(op);
+  return isa<arith::ExtFOp, arith::TruncFOp, SizedOp, BarrierOp>(op);
 }
 
 static Signs negate(Signs signs) {
@@ -50,6 +52,17 @@ static Signs getSignsOfConstant(Value constant) {
   if (!number)
     return kAnySign;
   return number.getValue().isZero() ? kZero : number.getValue().isNegative() ? kNegative : kPositive;
+}
+
+/// A structured op may read one element through two arguments.
+static bool areSame(Value a, Value b) {
+  auto first = dyn_cast<BlockArgument>(a), second = dyn_cast<BlockArgument>(b);
+  auto op = dyn_cast<linalg::LinalgOp>(a.getParentBlock()->getParentOp());
+  if (!op || !first || !second || first.getOwner() != second.getOwner())
+    return a == b;
+  OpOperand *lhs = op.getMatchingOpOperand(first), *rhs = op.getMatchingOpOperand(second);
+  return a == b || (op.isDpsInput(lhs) && op.isDpsInput(rhs) && lhs->get() == rhs->get() &&
+                    op.getMatchingIndexingMap(lhs) == op.getMatchingIndexingMap(rhs));
 }
 
 /// Knows that `x` and `abs(x)` are not 0 where `abs(x)` exceeds a constant that is not negative.
@@ -84,7 +97,7 @@ Signs ad::computeSigns(Operation *op, function_ref<Signs(Value)> getSigns) {
         return combineEach(first(), second(), scale.getDivide() ? divide : multiply);
       })
       .Case([&](arith::MulFOp product) {
-        return product.getLhs() == product.getRhs() ? magnitude(first())
+        return areSame(product.getLhs(), product.getRhs()) ? magnitude(first())
                                                     : combineEach(first(), second(), multiply);
       })
       // The bits ascend with the signs.

@@ -34,8 +34,8 @@ static Tangent tanhRule(Scalar x, Tangent dx) {
 static Tangent atan2Rule(Scalar a, Scalar b, Tangent da, Tangent db) {
   Scalar scale = abs(a).apply<arith::MaximumFOp>(abs(b)).apply<StopGradientOp>();
   Scalar u = a / scale, v = b / scale;
-  // At the origin the scale is 0, and `a` stands for it, since a pole needs a divisor that varies.
-  return (da * v - db * u) / (u * u + v * v) / where(isZero(scale), a, scale);
+  // At the origin the scale is 0, and a sum stands for it, since a pole needs a divisor that varies.
+  return (da * v - db * u) / (u * u + v * v) / where(isZero(scale), a + b, scale);
 }
 
 /// Whether a power has no pole, whatever its base.

@@ -37,40 +37,30 @@ static void takeSide(Operation *op, int side) {
             }));
 }
 
-/// An operand that keeps its sign, such as a square, has only one side.
-static int chooseSide(Signs operand, int side) {
-  return !(operand & kNegative) ? 1 : !(operand & kPositive) ? -1 : side;
-}
-
 func::FuncOp ad::makeOneSided(Program &program, func::FuncOp function, int side) {
-  if (!function.getBody().hasOneBlock())
+  if (function.isExternal())
     return function;
-  CallGraph calls(program.symbols);
-  PoleAnalysis known(calls, function, {}, {}, /*findsKinks=*/false);
   llvm::MapVector<Attribute, func::FuncOp> copies;
-  SmallVector<std::pair<Operation *, int>> kinks;
-  for (Operation *used : program.findUsed(function)) {
-    auto original = dyn_cast<func::FuncOp>(used);
-    if (!original || original.isExternal())
-      continue;
-    IRMapping mapping;
-    copies[SymbolRefAttr::get(original)] =
-        program.cloneFunction(original, side > 0 ? "right" : "left", &mapping);
-    original.walk([&](Operation *op) {
-      if (hasKink(op))
-        kinks.emplace_back(mapping.lookup(op),
-                           chooseSide(known.signsAtKinks.lookup_or(op, kAnySign), side));
-    });
-  }
+  for (Operation *used : program.findUsed(function))
+    if (auto original = dyn_cast<func::FuncOp>(used); original && !original.isExternal())
+      copies[SymbolRefAttr::get(original)] =
+          program.cloneFunction(original, side > 0 ? "right" : "left");
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](FlatSymbolRefAttr name) -> std::optional<Attribute> {
     func::FuncOp copy = copies.lookup(name);
     return copy ? SymbolRefAttr::get(copy) : name;
   });
-  for (func::FuncOp copy : llvm::make_second_range(copies))
+  SmallVector<Operation *> kinks;
+  for (func::FuncOp copy : llvm::make_second_range(copies)) {
     replacer.recursivelyReplaceElementsIn(copy, /*replaceAttrs=*/true, /*replaceLocs=*/false,
                                           /*replaceTypes=*/true);
-  for (auto [op, chosen] : kinks)
-    takeSide(op, chosen);
+    copy.walk([&](Operation *op) {
+      if (isa<math::AbsFOp, math::CopySignOp, SignOp>(op) &&
+          isDifferentiable(op->getResult(0).getType()))
+        kinks.push_back(op);
+    });
+  }
+  for (Operation *op : kinks)
+    takeSide(op, side);
   return copies.front().second;
 }

@@ -397,5 +397,5 @@ def isclose(
 
 
 def squared_magnitude(x: Any) -> Array:
-    """Unlike `abs(x) ** 2`, it has the right second derivative at 0."""
+    """It takes no root, and so has a second derivative at a complex 0 too."""
     return square(real(x)) + square(imag(x)) if x.dtype.kind == "c" else square(x)

@@ -112,7 +112,8 @@ Value findAdditionInBranch(ArrayRef<OpOperand *> uses, bool mayAddToParts) {
     return branch->isProperAncestor(use->getOwner());
   }))
     branch = branch->getParentOfType<scf::IfOp>();
-  if (!branch)
+  if (!branch || llvm::any_of(branch->getRegions(),
+                              [&](Region &side) { return llvm::none_of(uses, holds(side)); }))
     return nullptr;
   SmallVector<unsigned, 2> positions;
   for (Region &side : branch->getRegions()) {
