@@ -96,12 +96,19 @@ private:
     return success(derived.jvp != nullptr);
   }
 
+  /// A retry that shared values with the first run would make that run store them.
+  SmallVector<Value> keepApart(ValueRange values) {
+    return llvm::map_to_vector(values, [&](Value value) -> Value {
+      return isa<RankedTensorType>(value.getType()) ? BarrierOp::create(b, value) : value;
+    });
+  }
+
   /// Gives `tangents`, or those of the careful JVP on `operands` if they have a NaN.
   SmallVector<Value> retryForward(Derived &derived, ValueRange tangents, ValueRange operands) {
     if (!derived.retry)
       return tangents;
     return createRetry(program, b, tangents, /*isForward=*/true, [&]() -> SmallVector<Value> {
-      return func::CallOp::create(b, derived.retry->jvp, operands)
+      return func::CallOp::create(b, derived.retry->jvp, keepApart(operands))
           .getResults()
           .take_back(tangents.size());
     });
@@ -115,7 +122,7 @@ private:
       return cotangents;
     return createRetry(program, b, cotangents, /*isForward=*/false, [&]() -> SmallVector<Value> {
       Unzipped &parts = derived.retry->unzipped;
-      auto call = func::CallOp::create(b, parts.primal, arguments);
+      auto call = func::CallOp::create(b, parts.primal, keepApart(arguments));
       return pullBack(*derived.retry, getTapeValues(parts, call, wrt), seeds);
     });
   }

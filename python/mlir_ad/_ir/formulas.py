@@ -182,6 +182,16 @@ def scale_for_squares(size: Scalar) -> Scalar:
     return (size > 2.0**300).select(2.0**-600, (size < 2.0**-300).select(2.0**600, size.like(1)))
 
 
+def nearest_powers_of_two(size: Scalar) -> tuple[Scalar, Scalar]:
+    """The power of 2 below a size, and its inverse. Both stay well inside the range."""
+    limits, integer = np.finfo(size.dtype), np.dtype(f"i{size.dtype.itemsize}")
+    bias, reach = limits.maxexp - 1, 3 * limits.maxexp // 4
+    bits = size.cast("bitcast", integer) & ((2 * bias + 1) << limits.nmant)
+    bits = bits.maximum((bias - reach) << limits.nmant).minimum((bias + reach) << limits.nmant)
+    inverse = bits.like(2 * bias << limits.nmant) - bits
+    return bits.cast("bitcast", size.dtype), inverse.cast("bitcast", size.dtype)
+
+
 @computed_in(FLOAT64)
 def hypot(a: Scalar, b: Scalar) -> Scalar:
     scale = scale_for_squares(abs(a).maximum(abs(b)).detached())

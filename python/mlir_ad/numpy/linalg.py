@@ -3,13 +3,12 @@
 import functools
 import math
 import operator
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from mlir_ad._core.array import Array, ArrayLike, type_of
 from mlir_ad._ir import formulas
 from mlir_ad._ir.sizes import is_at_least, may_agree
-from mlir_ad._ir.types import FLOAT16, FLOAT32, FLOAT64, real_dtype
+from mlir_ad._ir.types import FLOAT32, FLOAT64, real_dtype
 from mlir_ad._numpy import elementwise as ops, factorizations, reductions
 from mlir_ad._numpy.arguments import Axis, as_axes, at_least_float32, promote_inexact
 from mlir_ad._numpy.contraction import cross, matmul, outer, tensordot, vecdot
@@ -17,7 +16,12 @@ from mlir_ad._numpy.creation import asarray, eye, tril, triu
 from mlir_ad._numpy.shaping import broadcast_to, expand_dims, matrix_transpose, moveaxis
 from mlir_ad._primitives import lapack, reduction
 from mlir_ad._primitives.composite import composite
-from mlir_ad._primitives.elementwise import ShapeError, broadcast_shapes, convert, map_elements
+from mlir_ad._primitives.elementwise import (
+    ShapeError,
+    broadcast_shapes,
+    convert,
+    map_all,
+)
 from mlir_ad._transforms.linearization import stop_gradient
 
 __all__ = [
@@ -209,17 +213,14 @@ def _largest(magnitudes: Any, axes: tuple[int, ...]) -> Any:
 
 
 def _euclidean_norm(x: Any, axes: tuple[int, ...]) -> Any:
-    """Narrow floats are squared in a wider type, and float64 is scaled if its squares need it."""
+    """Scaling by a power of 2 keeps the squares in range, and changes no bit otherwise."""
+    x = at_least_float32(x)
     parts = [ops.real(x), ops.imag(x)] if x.dtype.kind == "c" else [x]
-
-    def length(parts: Iterable[Any]) -> Any:
-        return ops.sqrt(reductions.sum(functools.reduce(ops.add, map(ops.square, parts)), axes))
-
-    if parts[0].dtype != FLOAT64:
-        return length(convert(part, FLOAT32 if x.dtype == FLOAT16 else FLOAT64) for part in parts)
-    sizes = functools.reduce(ops.maximum, (ops.absolute(stop_gradient(part)) for part in parts))
-    scale = map_elements("norm", formulas.scale_for_squares, reduction.reduce("max", sizes, axes))
-    return ops.divide(length(ops.multiply(part, expand_dims(scale, axes)) for part in parts), scale)
+    sizes = functools.reduce(ops.add, (ops.absolute(stop_gradient(part)) for part in parts))
+    unit, scale = map_all("norm", formulas.nearest_powers_of_two, [reductions.sum(sizes, axes)])
+    scaled = (ops.multiply(part, expand_dims(scale, axes)) for part in parts)
+    squares = functools.reduce(ops.add, map(ops.square, scaled))
+    return ops.multiply(ops.sqrt(reductions.sum(squares, axes)), unit)
 
 
 def _power_norm(magnitudes: Any, axes: tuple[int, ...], order: float) -> Any:
