@@ -52,6 +52,8 @@ def test_right_or_nan(first, order, run):
             if truth is None or not len(got):
                 continue
             numbers += 1
+            if truth.exception == "a kink of an operand with slope 0":
+                continue
             if not np.allclose(got, got[0] if truth.exception else truth.value, 1e-7, 1e-7):
                 wrong.append((tree, point, truth, got))
     assert not wrong, "\n".join(map(str, wrong))

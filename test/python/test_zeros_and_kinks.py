@@ -178,6 +178,7 @@ def test_second_derivatives_at_a_pole(run):
     squared_norm = lambda u: jnp.linalg.norm(u) ** 2  # noqa: E731
     assert_right_or_nan(second_derivatives(run, squared_norm, np.zeros(2)), 2 * np.eye(2))
     assert_right_or_nan(second_derivatives(run, lambda x: abs(x * 1j) ** 2, 0.0), 2)
+    assert_right_or_nan(second_derivatives(run, lambda x: jnp.arccos(x) ** 2, 1.0), 2 / 3)
     masked = lambda x: jnp.where(x != 0, jnp.cos(jnp.sqrt(x * x)), 1) + x * x  # noqa: E731
     assert second_derivatives(run, masked, 0.0) == [2] * 4
 

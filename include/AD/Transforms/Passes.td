@@ -38,7 +38,7 @@ defvar AD_ChainRuleOptions = [
            clEnumValN(::mlir::ad::TieRule::First, "first", "The first operand or element"),
            clEnumValN(::mlir::ad::TieRule::Last, "last", "The last operand or element"))}]>,
   Option<"strongZero", "strong-zero", "bool", "true",
-         "Whether 0 times anything is 0 in the chain rule; true by default">,
+         "Whether exact zeros absorb infinite slopes; true by default">,
 ];
 
 def DifferentiatePass : Pass<"ad-differentiate", "::mlir::ModuleOp"> {

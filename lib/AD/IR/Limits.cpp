@@ -93,9 +93,14 @@ private:
 
 } // namespace
 
-LogicalResult ad::checkOrder(ModuleOp module) {
+FailureOr<llvm::StringMap<int>> ad::countOrders(ModuleOp module) {
   OrderCounter counter(module);
-  return success(llvm::all_of(module.getOps<FunctionOpInterface>(), [&](Operation *function) {
-    return succeeded(counter.count(function));
-  }));
+  llvm::StringMap<int> orders;
+  for (auto function : module.getOps<FunctionOpInterface>()) {
+    FailureOr<int> order = counter.count(function);
+    if (failed(order))
+      return failure();
+    orders[function.getName()] = *order;
+  }
+  return orders;
 }

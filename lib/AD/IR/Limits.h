@@ -12,8 +12,9 @@ namespace mlir::ad {
 /// `root` is a module or a function.
 LogicalResult checkNestingAndShapes(Operation *root, int maxNesting);
 
-/// Refuses a derivative of too high an order.
-LogicalResult checkOrder(ModuleOp module);
+/// For each function, the most derivatives inside each other that a call of it asks for. Refuses
+/// too many.
+FailureOr<llvm::StringMap<int>> countOrders(ModuleOp module);
 
 constexpr int kMaxNestingToDifferentiate = 64;
 /// Differentiation turns the dimensions of some ops into loops.

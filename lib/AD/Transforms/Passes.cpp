@@ -20,9 +20,10 @@ namespace {
 #include "AD/Transforms/Passes.h.inc"
 
 LogicalResult runOnModule(ModuleOp module, Stage stage, const DifferentiateOptions &options) {
-  if (failed(checkOrder(module)))
+  FailureOr<llvm::StringMap<int>> orders = countOrders(module);
+  if (failed(orders))
     return failure();
-  Program program(module, options);
+  Program program(module, options, std::move(*orders));
   if (failed(program.resolve(stage)))
     return failure();
   if (stage != Stage::All) {

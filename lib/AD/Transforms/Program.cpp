@@ -31,8 +31,8 @@ static void forEachUsed(Operation *user, SymbolTable &symbols,
   });
 }
 
-Program::Program(ModuleOp module, const DifferentiateOptions &options)
-    : module(module), symbols(module), options(options) {
+Program::Program(ModuleOp module, const DifferentiateOptions &options, llvm::StringMap<int> orders)
+    : module(module), symbols(module), options(options), orders(std::move(orders)) {
   DenseSet<Operation *> used;
   for (Operation &user : module.getOps())
     forEachUsed(&user, symbols, [&](Operation *op) {

@@ -25,7 +25,7 @@ struct Unzipped {
 
 class Program {
 public:
-  Program(ModuleOp module, const DifferentiateOptions &options);
+  Program(ModuleOp module, const DifferentiateOptions &options, llvm::StringMap<int> orders);
 
   /// Takes every request that may run as far as `stage`.
   LogicalResult resolve(Stage stage);
@@ -47,6 +47,8 @@ public:
   }
   /// The name of the user's function that one was derived from.
   StringRef getOriginalName(func::FuncOp function) const;
+  /// The most derivatives inside each other that a call of the user's function asks for.
+  int getOrder(func::FuncOp function) const { return orders.lookup(getOriginalName(function)); }
   bool isDerived(Operation *function) const { return originalNames.contains(function); }
 
   /// Erases the functions that nothing visible outside the module uses any more.
@@ -73,6 +75,7 @@ private:
 
   /// The ops at the top of the module that are visible outside it, or that nothing ever used.
   SmallVector<Operation *> roots;
+  llvm::StringMap<int> orders;
   DenseMap<Operation *, StringAttr> originalNames;
   DenseSet<Operation *> resolving, prepared, unmarked;
   std::map<std::tuple<Operation *, const void *, Positions>, Derived> derived;

@@ -10,6 +10,9 @@
 using namespace mlir;
 using namespace mlir::ad;
 
+/// The singular part doubles the code at each order. Past this one, a pole that is met gives NaN.
+constexpr int kMaxExactOrder = 4;
+
 /// Whether `test` holds for an op of the function, or of any function or rule that it uses.
 static bool anyUsedOp(Program &program, Operation *user, function_ref<bool(Operation *)> test) {
   return llvm::any_of(program.findUsed(user), [&](Operation *used) {
@@ -71,15 +74,15 @@ public:
   bool isAtRisk() const { return poles && poles->isAtRisk; }
 
   /// A JVP that needs no retry.
-  func::FuncOp makeFinal() {
+  func::FuncOp makeFinal(int order, std::optional<Sweeps> sweeps) {
     if (!isAtRisk())
       return jvp;
     Program &program = derivation.program;
-    bool canFollow = llvm::all_of(poles->carriers, [&](Operation *op) {
+    bool canFollow = order <= kMaxExactOrder && llvm::all_of(poles->carriers, [&](Operation *op) {
       return canCarryTwice(program, derivation.calls, op);
     });
     return canFollow ? addSingularPart(program, poles->getRoot(), results.size())
-                     : makeWary(program, poles->getRoot(), Sweeps::Both);
+                     : makeWary(program, poles->getRoot(), sweeps.value_or(Sweeps::Both));
   }
 
   Derivation derivation;
@@ -97,15 +100,16 @@ Jvps ad::deriveJvps(Program &program, func::FuncOp function, const Positions &wr
   Attempt first(program, function, wrt, hasKinks, /*isRetry=*/false);
   if (!first.isAtRisk())
     return {first.jvp, nullptr};
-  if (!sweeps || !isRepeatable(program, first.derivation.calls, function)) {
+  int order = program.getOrder(function) + 1;
+  if (!sweeps || (order > kMaxExactOrder && !hasKinks) || !isRepeatable(program, first.derivation.calls, function)) {
     Attempt only(program, function, wrt, hasKinks, /*isRetry=*/true);
-    return {only.makeFinal(), nullptr};
+    return {only.makeFinal(order, sweeps), nullptr};
   }
   func::FuncOp source = hasKinks ? createMeanOfSides(program, function) : function;
   if (failed(program.prepare(source)))
     return {};
   func::FuncOp retry =
-      Attempt(program, source, wrt, /*findsKinks=*/false, /*isRetry=*/true).makeFinal();
+      Attempt(program, source, wrt, /*findsKinks=*/false, /*isRetry=*/true).makeFinal(order, sweeps);
   if (!retry)
     return {};
   if (program.options.trapsNaN())

@@ -136,7 +136,8 @@ def _mask_infinite(x: Scalar) -> Scalar:
 
 
 def _spoil(x: Scalar, mask: Scalar) -> Scalar:
-    return x + formulas.is_finite(x).select(mask, x.like(0))
+    # As a factor, a NaN spoils the further derivatives too.
+    return x + formulas.is_finite(x).select(mask * x + mask, x.like(0))
 
 
 def _map_present(body: Any, x: Any, *others: Any) -> Any:
