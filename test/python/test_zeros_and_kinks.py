@@ -183,6 +183,22 @@ def test_second_derivatives_at_a_pole(run):
     assert second_derivatives(run, masked, 0.0) == [2] * 4
 
 
+MASKED = {
+    "root": jnp.sqrt,
+    "cosine of a root": lambda x: jnp.cos(jnp.sqrt(x)),
+    "entropy": lambda x: x * jnp.log(x),
+    "squared logarithm": lambda x: jnp.log(x) ** 2,
+    "reciprocal": lambda x: jnp.exp(-1 / x),
+}
+
+
+@pytest.mark.parametrize("name", MASKED)
+def test_mask_holds_at_higher_orders(name, run):
+    f = lambda x: jnp.where(x > 0, MASKED[name](x), 0)  # noqa: E731
+    assert second_derivatives(run, f, 0.0) == [0] * 4
+    assert run(ad.grad(ad.grad(ad.grad(f))))(0.0) == 0
+
+
 SMOOTH_IN_ABS = {
     "square": (lambda x: jnp.abs(x) ** 2, 2),
     "Huber": (lambda x: jnp.where(abs(x) < 1, abs(x) ** 2 / 2, abs(x) - 0.5), 1),

@@ -21,19 +21,21 @@ def AD_Dialect : Dialect {
     them. Only float values have tangents and cotangents, which have the value's own type. `wrt`
     lists argument positions, and seeds and results follow its order.
 
-    The dialect has these attributes for other dialects' ops:
+    The dialect has these attributes:
 
     | Attribute | On | Meaning |
     | --- | --- | --- |
     | `ad.checkpoint = "sqrt"` or `"log"` | `scf.for` | Reverse mode recomputes steps, so that the tape of n steps grows as √n or log n. |
     | `ad.pure` | `func.func` without a body | It has no side effects, and its results depend on its arguments alone. A call may be repeated or dropped. |
     | `ad.host = <integer>` | `func.func` without a body | A callback, which no derivative can pass through unseen. Unless it is pure, each call runs exactly once, in the primal. |
+    | `ad.exact_zero` | `ad.scale` | Its second operand absorbs a pole wherever it is 0, even if it depends on a pole itself. |
     | `ad.reorders_sums` | `scf.for` | A transpose made the loop, so a back end may reorder the sum in a carry that the steps only add to. |
   }];
   let useDefaultTypePrinterParser = 1;
   let hasOperationAttrVerify = 1;
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral kCheckpointAttrName = "ad.checkpoint";
+    static constexpr ::llvm::StringLiteral kExactZeroAttrName = "ad.exact_zero";
     static constexpr ::llvm::StringLiteral kHostAttrName = "ad.host";
     static constexpr ::llvm::StringLiteral kPureAttrName = "ad.pure";
     static constexpr ::llvm::StringLiteral kReordersSumsAttrName = "ad.reorders_sums";

@@ -14,13 +14,15 @@ using namespace mlir;
 using namespace mlir::ad;
 
 // What may hold of a value, beside its signs.
-constexpr uint8_t kVaried = 8, kTangent = 16;
+constexpr uint16_t kVaried = 8, kTangent = 16;
 /// A tangent that passed a pole or a kink.
-constexpr uint8_t kSingular = 32;
+constexpr uint16_t kSingular = 32;
 /// It depends on a pole, and is then not finite. So where it is 0, that pole was not met.
-constexpr uint8_t kInfinite = 64;
+constexpr uint16_t kInfinite = 64;
 /// It depends on a pole, and may then be anything.
-constexpr uint8_t kSteep = 128;
+constexpr uint16_t kSteep = 128;
+/// It depends on the side of a kink.
+constexpr uint16_t kSided = 256;
 
 /// Whether an operand that is not finite leaves the result so, if the result depends on it at all.
 static bool keepsInfinite(Operation *op, unsigned operand) {
@@ -181,7 +183,7 @@ private:
     Traits own = findPole(op);
     analysis.hasPole |= own != 0;
     if (analysis.findsKinks && isa<SignOp>(op))
-      own |= kSteep;
+      own |= kSteep | kSided;
     for (OpOperand &operand : op->getOpOperands())
       if ((get(operand.get()) & kInfinite) && !keepsInfinite(op, operand.getOperandNumber()))
         own |= kSteep;
@@ -206,7 +208,10 @@ private:
     Value factor = op->getOperand(found.isSecond ? 0 : 1);
     found.isPole = isQuotient(op) && mayVanish(factor);
     found.isKink = analysis.findsKinks && factor.getDefiningOp<SignOp>() && mayVanish(factor);
-    found.isInexact = isSingular && (get(factor) & (isQuotient(op) ? kSteep | kInfinite : kSteep));
+    Traits inexact = op->hasAttr(ADDialect::kExactZeroAttrName) ? kSided
+                     : isQuotient(op)                           ? kSteep | kInfinite
+                                                                : kSteep;
+    found.isInexact = isSingular && (get(factor) & inexact);
     if (found.isPole || found.isKink || found.isInexact)
       products[op] = found;
     analysis.isAtRisk |= found.isKink || found.isInexact;

@@ -46,7 +46,7 @@ public:
 
 private:
   class Visit;
-  using Traits = uint8_t;
+  using Traits = uint16_t;
 
   Visit &visit(func::FuncOp function, ArrayRef<Traits> arguments);
 

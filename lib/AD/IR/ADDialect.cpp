@@ -88,6 +88,11 @@ LogicalResult ADDialect::verifyOperationAttribute(Operation *op, NamedAttribute 
       return op->emitError() << "'ad.pure' takes no value, and goes on a function without a body";
     return success();
   }
+  if (attribute.getName() == kExactZeroAttrName) {
+    if (!isa<ScaleOp>(op) || !isa<UnitAttr>(attribute.getValue()))
+      return op->emitError() << "'ad.exact_zero' takes no value, and goes on an 'ad.scale'";
+    return success();
+  }
   if (attribute.getName() == kReordersSumsAttrName) {
     if (op->getName().getStringRef() != "scf.for" || !isa<UnitAttr>(attribute.getValue()))
       return op->emitError() << "'ad.reorders_sums' takes no value, and goes on an 'scf.for'";

@@ -87,6 +87,25 @@ static Tangent quotientRule(Scalar, Scalar b, Scalar y, Tangent da, Tangent db) 
   return (da - db * y) / b;
 }
 
+static Tangent markExact(Tangent product) {
+  if (Operation *op = product.getValue() ? product.getValue().getDefiningOp<ScaleOp>() : nullptr)
+    op->setDiscardableAttr(ADDialect::kExactZeroAttrName, UnitAttr::get(op->getContext()));
+  return product;
+}
+
+// The first operand of `ad.scale` is the tangent of an inner derivative, whose zeros count as exact:
+// a mask makes most of them. If a pole made one, the other term meets that pole and gives NaN.
+static LogicalResult differentiateScale(ScaleOp op, JvpBuilder &b) {
+  using S = Scalar;
+  using T = Tangent;
+  BinaryFormula formula = [](S t, S c, S, T dt, T dc) { return dt * c + markExact(dc * t); };
+  if (op->hasAttr(ADDialect::kExactZeroAttrName))
+    formula = [](S t, S c, S, T dt, T dc) { return markExact(dt * c) + markExact(dc * t); };
+  if (op.getDivide())
+    formula = [](S, S c, S y, T dt, T dc) { return (dt - markExact(dc * y)) / c; };
+  return applyFormula(op, b, formula, /*isExact=*/false);
+}
+
 static LogicalResult differentiateProduct(Operation *op, JvpBuilder &b) {
   return applyFormula(op, b, isQuotient(op) ? quotientRule : productRule, /*isExact=*/false);
 }
@@ -114,7 +133,8 @@ void ad::attachArithRules(MLIRContext *context) {
   attachToOps<transposeSum, requireLinearOperands, AddFOp, SubFOp, NegFOp, complex::AddOp,
               complex::SubOp, complex::NegOp>(context);
 
-  attachTo<differentiateProduct, MulFOp, DivFOp, ScaleOp, complex::MulOp, complex::DivOp>(context);
+  attachRule<differentiateScale>(context);
+  attachTo<differentiateProduct, MulFOp, DivFOp, complex::MulOp, complex::DivOp>(context);
   attachToOps<transposeProduct, checkProduct, MulFOp, DivFOp, ScaleOp, complex::MulOp,
               complex::DivOp>(context);
 

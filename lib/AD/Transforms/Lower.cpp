@@ -104,6 +104,7 @@ void ad::lowerDialect(Program &program) {
 
   program.module.walk([&](Operation *op) {
     op->removeDiscardableAttr(ADDialect::kCheckpointAttrName);
+    op->removeDiscardableAttr(ADDialect::kExactZeroAttrName);
     if (options.lowerLinearOps) {
       op->removeDiscardableAttr(ADDialect::kReordersSumsAttrName);
       op->removeDiscardableAttr(ADDialect::kPureAttrName);

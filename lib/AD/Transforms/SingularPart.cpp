@@ -134,7 +134,7 @@ static Scalar emitCarrier(Product p) {
   }
   if (p.hazards.isPole || p.hazards.isKink) {
     Scalar slope = p.hazards.isPole ? 1 / p.factor : p.factor.like(NAN);
-    slope = where(isZero(p.factor), slope, slope.like(0)).apply<StopGradientOp>();
+    slope = where(isZero(p.factor), slope, slope.like(0));
     Scalar source = withTangentOf(p.toScalar(p.linear(p.tangent) * slope), slope.getValue());
     carrier = carrier + p.linear(source) * convertLike(p.extra, source);
   }
