@@ -4,10 +4,17 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 # Only AD::Transforms, Codegen, Runtime, Pipeline and CAPI are for use. They need the rest.
-set(libraries Headers IR Support Analysis Rules Transforms Jacobians Codegen Runtime Pipeline CAPI)
-foreach(library IN LISTS libraries)
-  set_target_properties(AD${library} PROPERTIES EXPORT_NAME ${library})
-  add_library(AD::${library} ALIAS AD${library})
+# To its users the JIT is AD::Runtime, so the part of it that needs no LLVM has another name.
+set(name_of_Compile Runtime)
+set(name_of_Runtime RuntimeCore)
+foreach(library Headers IR Analysis Builders Upstream Tape Rules Transforms Jacobians Runtime Codegen
+                Compile Pipeline CAPI)
+  set(name ${library})
+  if(DEFINED name_of_${library})
+    set(name ${name_of_${library}})
+  endif()
+  set_target_properties(AD${library} PROPERTIES EXPORT_NAME ${name})
+  add_library(AD::${name} ALIAS AD${library})
   install(TARGETS AD${library} EXPORT ADTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endforeach()
 install(TARGETS ad-opt EXPORT ADTargets)

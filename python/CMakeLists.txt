@@ -3,17 +3,17 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir OUTPUT_VARIA
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(pybind11 3 REQUIRED CONFIG)
 
-ad_library(ADPythonCompiler src/Compiler.cpp src/Opt.cpp LINK ADPipeline ADJacobians ADRuntime)
+ad_library(ADPythonCompiler src/Compiler.cpp src/Marks.cpp src/Opt.cpp LINK ADPipeline ADJacobians)
 
 Python_add_library(_native MODULE WITH_SOABI
   src/Dispatcher.cpp
   src/Module.cpp
-  src/Program.cpp
+  src/NativeFunction.cpp
   src/Signature.cpp)
 target_link_libraries(_native PRIVATE ADPythonCompiler pybind11::headers Python::NumPy)
 target_compile_definitions(_native PRIVATE AD_VERSION="${PROJECT_VERSION}")
 # Every call of a `jit` function runs through these files, whatever the build type.
-set_source_files_properties(src/Dispatcher.cpp src/Program.cpp src/Signature.cpp
+set_source_files_properties(src/Dispatcher.cpp src/NativeFunction.cpp src/Signature.cpp
   PROPERTIES COMPILE_OPTIONS -O2)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/mlir_ad)
 set_target_properties(_native PROPERTIES

@@ -17,6 +17,10 @@ target_link_options(ad-fuzzer PRIVATE -fsanitize=fuzzer)
 add_executable(ad-capi-test CAPI/call.c)
 target_link_libraries(ad-capi-test PRIVATE ADCAPI)
 
+# Every object of the run-time library, with nothing of MLIR or LLVM to link against.
+add_executable(ad-runtime-test Runtime/ad-runtime-test.cpp)
+target_link_libraries(ad-runtime-test PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,ADRuntime>)
+
 find_program(AD_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 file(GENERATE OUTPUT lit.site.cfg.py CONTENT
 "config.ad_build = '${PROJECT_BINARY_DIR}'
@@ -29,7 +33,7 @@ lit_config.load_config(config, '${CMAKE_CURRENT_SOURCE_DIR}/lit.cfg.py')
 ")
 add_custom_target(check-ad
   COMMAND ${AD_LIT} --succinct --verbose ${CMAKE_CURRENT_BINARY_DIR}
-  DEPENDS ad-capi-test ad-opt ad-op-table ADPlugin
+  DEPENDS ad-capi-test ad-opt ad-op-table ad-runtime-test ADPlugin
   USES_TERMINAL)
 
 # Tests build these programs themselves. The targets give clang-tidy their headers.

@@ -19,6 +19,13 @@ config.environment["PATH"] = os.pathsep.join(
 config.environment.update(zip(("CC", "CXX"), config.compilers, strict=True))
 config.environment.update(zip(("CFLAGS", "CXXFLAGS", "LDFLAGS"), config.flags, strict=True))
 config.substitutions += [
+    # A fixed target, so that a decision does not depend on the machine.
+    ("%target", "triple=x86_64-linux-gnu cpu=skylake-avx512 threads=2"),
+    (
+        "%stock-bufferize",
+        "mlir-opt --one-shot-bufferize='bufferize-function-boundaries allow-return-allocs-from-loops "
+        "function-boundary-type-conversion=identity-layout-map'",
+    ),
     ("%build", config.ad_build),
     ("%cmake", config.cmake),
     ("%plugin", config.ad_plugin),

@@ -1,6 +1,7 @@
 """Automatic differentiation and compilation for the CPU, with the interface of JAX."""
 
 from mlir_ad import (
+    _stored_names,
     checkpoint_policies,
     config,
     debug,
@@ -16,7 +17,9 @@ from mlir_ad import (
     tree,
     tree_util,
 )
-from mlir_ad._conveniences import (
+from mlir_ad._core.array import Array
+from mlir_ad._core.dtypes import float0
+from mlir_ad._derived.conveniences import (
     block_until_ready,
     clear_caches,
     debug_nans,
@@ -27,9 +30,16 @@ from mlir_ad._conveniences import (
     disable_jit,
     named_scope,
 )
-from mlir_ad._core.array import Array
-from mlir_ad._core.dtypes import float0
-from mlir_ad._loading import Module, load, parse
+from mlir_ad._derived.jacobians import hessian, jacfwd, jacrev, jacrev as jacobian
+from mlir_ad._derived.loading import Module, load, parse
+from mlir_ad._derived.naming import named, named_vjp
+from mlir_ad._derived.nonsmooth import (
+    clarke_jacobian,
+    find_kinks,
+    limiting_jacobian,
+    limiting_vjp,
+)
+from mlir_ad._derived.sparse_jacobians import sparse_hessian, sparse_jacobian
 from mlir_ad._native import version as __version__
 from mlir_ad._transforms.batching import vmap
 from mlir_ad._transforms.custom_rules import checkpoint, checkpoint as remat, custom_jvp, custom_vjp
@@ -42,16 +52,7 @@ from mlir_ad._transforms.derivatives import (
     vjp,
 )
 from mlir_ad._transforms.external import ShapeDtypeStruct, eval_shape, pure_callback
-from mlir_ad._transforms.jacobians import hessian, jacfwd, jacrev, jacrev as jacobian
 from mlir_ad._transforms.jit import _unpickle as _unpickle, jit
-from mlir_ad._transforms.naming import named, named_vjp
-from mlir_ad._transforms.nonsmooth import (
-    clarke_jacobian,
-    find_kinks,
-    limiting_jacobian,
-    limiting_vjp,
-)
-from mlir_ad._transforms.sparse_jacobians import sparse_hessian, sparse_jacobian
 from mlir_ad.test_util import check_grads
 
 __all__ = [
@@ -113,3 +114,5 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+_stored_names.register()

@@ -58,7 +58,7 @@ class Source:
     def print_stage(self, stage: Stage, /) -> str: ...
     def infer_result_shapes(self) -> list[list[int]]: ...
 
-class Program:
+class NativeFunction:
     def __init__(
         self,
         compiled: Compiled,

@@ -1,7 +1,7 @@
 """Options of differentiation and compilation.
 
 ties: Who gets the derivative at a tie of `max` or `min`: "split" (default), "first" or "last".
-strong_zero: Whether 0 times anything is 0 in the chain rule. True by default.
+strong_zero: Whether an exact zero absorbs an infinite slope in the chain rule. True by default.
 debug_nans: Raises `FloatingPointError` with the line of the first NaN.
 disable_jit: Runs `jit` functions and `lax` loops as plain Python.
 optimize: If false, every op compiles to plain serial loops.
@@ -21,20 +21,6 @@ __all__ = ["override", "read", "update"]
 
 #: Options of JAX that change no result here.
 _WITHOUT_EFFECT = ("default_matmul_precision", "traceback_filtering", "enable_checks")
-
-
-def _check(name: str, value: Any) -> None:
-    if name not in options.Options._fields:
-        raise ValueError(f"unknown option {name!r}; there are {', '.join(options.Options._fields)}")
-    if name == "cpu":
-        if not isinstance(value, str):
-            raise TypeError(
-                f"the option cpu takes one of LLVM's names for a CPU, but got {value!r}"
-            )
-        return
-    allowed = ("split", "first", "last") if name == "ties" else (False, True)
-    if value not in allowed:
-        raise ValueError(f"the option {name} must be one of {allowed}, but got {value!r}")
 
 
 def read(name: str) -> Any:
@@ -61,7 +47,6 @@ def update(name: str, value: Any) -> None:
             raise ValueError(f"threads must be from 1 to 4096, but got {value}")
         _native.set_thread_count(value)
     else:
-        _check(name, value)
         options.set_default(name, value)
 
 
@@ -71,11 +56,5 @@ def override(**values: Any) -> Iterator[None]:
 
     A `jit` function follows the options that hold where its outermost `jit` is called.
     """
-    for name, value in values.items():
-        _check(name, value)
-    merged = dict(options.overrides.get() or ()) | values
-    token = options.overrides.set(tuple(sorted(merged.items())))
-    try:
+    with options.overridden(**values):
         yield
-    finally:
-        options.overrides.reset(token)

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mlir_ad._core.nodes import Hooks, Linearization, Node, installed_hooks
+from mlir_ad._eager.nodes import Hooks, Linearization, Node, installed_hooks
 from mlir_ad._primitives.host import Arguments, call_host
 from mlir_ad._transforms.linearization import stop_gradient
 

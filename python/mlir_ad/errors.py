@@ -1,5 +1,14 @@
 """The exceptions that mlir-ad adds to Python's own."""
 
+from mlir_ad._ir.errors import (
+    ConcretizationTypeError,
+    DynamicSizeError,
+    NonConcreteBooleanIndexError,
+    TracerArrayConversionError,
+    TracerBoolConversionError,
+    TracerIntegerConversionError,
+    UnexpectedTracerError,
+)
 from mlir_ad._native import CompileError
 
 __all__ = [
@@ -14,29 +23,6 @@ __all__ = [
 ]
 
 
-class ConcretizationTypeError(TypeError):
-    """Python needed the contents of an array that has none yet, as under `jit` or `vmap`."""
-
-
-class TracerBoolConversionError(ConcretizationTypeError):
-    """`if` or `while` tested a traced value. Use `numpy.where` or `lax.cond`."""
-
-
-class TracerIntegerConversionError(ConcretizationTypeError):
-    """A traced value served as a size or a list index. Make it a static argument of `jit`."""
-
-
-class TracerArrayConversionError(ConcretizationTypeError):
-    """A traced value went to code that needs a NumPy array. Use `mlir_ad.numpy` there."""
-
-
-class DynamicSizeError(ConcretizationTypeError):
-    """Python needed the size of an axis that `dynamic_axes` leaves open until the call."""
-
-
-class NonConcreteBooleanIndexError(IndexError):
-    """A traced mask was an index, so the result's shape is unknown. Use `numpy.where`."""
-
-
-class UnexpectedTracerError(RuntimeError):
-    """A traced value outlived its transformation, in a global or a list. Return it instead."""
+# Tracebacks then show the name that users can import.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

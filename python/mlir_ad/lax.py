@@ -1,6 +1,6 @@
 """Control flow, windows and slices, as in `jax.lax`."""
 
-from mlir_ad._lax.control import cond, fori_loop, map, scan, switch, while_loop
+from mlir_ad._lax.control import cond, fori_loop, map, switch, while_loop
 from mlir_ad._lax.implicit import custom_linear_solve, custom_root
 from mlir_ad._lax.operations import (
     Precision,
@@ -80,7 +80,9 @@ from mlir_ad._numpy.elementwise import (
     tan,
     tanh,
 )
-from mlir_ad._numpy.shaping import flip as rev, transpose
+from mlir_ad._numpy.shaping import flip as rev
+from mlir_ad._primitives.axes import transpose
+from mlir_ad._transforms.scan import scan
 
 __all__ = [
     "ConvDimensionNumbers",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mlir_ad import nn, numpy as xp
 from mlir_ad._core.array import Array, ArrayLike
-from mlir_ad._numpy.arguments import Axis, promote_inexact
+from mlir_ad._primitives.arguments import Axis, promote_inexact
 from mlir_ad._transforms.derivatives import vjp
 from mlir_ad._transforms.jit import jit
 

@@ -5,8 +5,14 @@ from typing import Any
 
 from mlir_ad import lax, numpy as xp
 from mlir_ad._core.array import Array, ArrayLike
-from mlir_ad._numpy.arguments import Axis, as_axis, at_least_float32, promote_inexact, with_size
 from mlir_ad._numpy.elementwise import elementwise
+from mlir_ad._primitives.arguments import (
+    Axis,
+    as_axis,
+    at_least_float32,
+    promote_inexact,
+    with_size,
+)
 from mlir_ad.scipy.special import logsumexp
 
 __all__ = [

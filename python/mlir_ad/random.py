@@ -17,9 +17,9 @@ from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.sizes import Shape, same_shape
 from mlir_ad._ir.statistical_formulas import normal_tail_quantile
 from mlir_ad._ir.types import FLOAT64, INT64, UINT32, UINT64, DType, kind_of
-from mlir_ad._numpy import integers
-from mlir_ad._numpy.arguments import as_axis, as_shape, at_least_float32
-from mlir_ad._numpy.creation import positions
+from mlir_ad._primitives import integers
+from mlir_ad._primitives.arguments import as_axis, as_shape, at_least_float32
+from mlir_ad._primitives.axes import positions
 from mlir_ad._primitives.elementwise import ShapeError, map_all, map_elements
 
 __all__ = [

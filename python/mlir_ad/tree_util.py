@@ -1,11 +1,6 @@
 """The functions of `mlir_ad.tree`, under the names that `jax.tree_util` gives them."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from typing import Any
-
-from mlir_ad import tree
+from mlir_ad._core.containers import Partial
 from mlir_ad._core.trees import TreeDef as PyTreeDef
 from mlir_ad.tree import (
     DictKey,
@@ -52,27 +47,3 @@ __all__ = [
     "tree_transpose",
     "tree_unflatten",
 ]
-
-
-class Partial:
-    """Like `functools.partial`, but a container whose leaves are those of its arguments."""
-
-    def __init__(self, func: Callable[..., Any], /, *args: Any, **keywords: Any) -> None:
-        self.func, self.args, self.keywords = func, args, keywords
-
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        return self.func(*self.args, *args, **{**self.keywords, **keywords})
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        return inspect.signature(functools.partial(self.func, *self.args, **self.keywords))
-
-    def __repr__(self) -> str:
-        return repr(functools.partial(self.func, *self.args, **self.keywords))
-
-
-tree.register_node(
-    Partial,
-    lambda partial: ((partial.args, partial.keywords), partial.func),
-    lambda func, parts: Partial(func, *parts[0], **parts[1]),
-)

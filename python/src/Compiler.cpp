@@ -1,8 +1,10 @@
 #include "Compiler.h"
 
+#include "Marks.h"
+
 #include "AD/Codegen/Passes.h"
 #include "AD/IR/ADOps.h"
-#include "AD/IR/Canonicalizer.h"
+#include "AD/Upstream/Canonicalizer.h"
 #include "AD/Jacobians/Kinks.h"
 #include "AD/Jacobians/Sparsity.h"
 #include "AD/Pipeline/Input.h"
@@ -96,7 +98,7 @@ public:
           !declared.insert({function.getNameAttr(), function.getFunctionType()}).second)
         function.erase();
     check(verify(*module));
-    if (!source.libraries.empty())
+    if (applyMarks(*module) || !source.libraries.empty())
       run([](PassManager &manager) { manager.addPass(createSymbolDCEPass()); });
   }
 

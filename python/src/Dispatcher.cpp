@@ -1,6 +1,6 @@
 #include "Dispatcher.h"
 
-#include "Program.h"
+#include "NativeFunction.h"
 #include "Signature.h"
 
 #include "llvm/ADT/DenseMap.h"
@@ -57,7 +57,7 @@ struct Entry {
   Signature signature;
   /// What `_prepare` returned, which owns the fields below.
   py::tuple plan;
-  const Program *program;
+  const NativeFunction *program;
   /// Hidden arguments, which follow the leaves.
   std::vector<PyObject *> constants;
   PyObject *layout;
@@ -184,7 +184,7 @@ private:
     auto entry = std::make_shared<Entry>();
     entry->signature = std::move(signature);
     entry->plan = plan;
-    entry->program = plan[0].cast<const Program *>();
+    entry->program = plan[0].cast<const NativeFunction *>();
     for (py::handle constant : plan[1].cast<py::tuple>())
       entry->constants.push_back(constant.ptr());
     entry->layout = plan[2].ptr();

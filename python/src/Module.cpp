@@ -5,7 +5,7 @@
 
 #include "Compiler.h"
 #include "Dispatcher.h"
-#include "Program.h"
+#include "NativeFunction.h"
 
 #include "AD/Jacobians/Sparsity.h"
 
@@ -118,13 +118,13 @@ void defineCompiler(py::module_ &module) {
   });
 }
 
-void defineProgram(py::module_ &module) {
-  py::class_<Program>(module, "Program")
+void defineNativeFunction(py::module_ &module) {
+  py::class_<NativeFunction>(module, "NativeFunction")
       .def(py::init([](const Compiled &compiled, py::sequence arguments, py::sequence results,
                        py::sequence callbacks) {
-        return Program(compiled.executable, arguments, results, callbacks);
+        return NativeFunction(compiled.executable, arguments, results, callbacks);
       }))
-      .def("__call__", [](const Program &self, py::args arguments) {
+      .def("__call__", [](const NativeFunction &self, py::args arguments) {
         py::list results;
         for (py::object &result :
              self.call({PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()}))
@@ -141,7 +141,7 @@ PYBIND11_MODULE(_native, module) {
   module.attr("version") = AD_VERSION;
   defineCompileError(module);
   defineCompiler(module);
-  defineProgram(module);
+  defineNativeFunction(module);
   defineDispatcher(module);
   using Indices = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
   module.def("color_columns", [](const Indices &starts, const Indices &columns, int64_t count) {

@@ -70,3 +70,67 @@ func.func @keeps_state(%x: tensor<f32>) {
   ml_program.global_store @state = %x : tensor<f32>
   return
 }
+
+// -----
+
+ml_program.global private @weights(#ml_program.extern<tensor<f32>>) : tensor<f32>
+func.func @no_initial_value() -> tensor<f32> {
+  // expected-error @below {{needs a global whose initial value is a constant of its type}}
+  %w = ml_program.global_load_const @weights : tensor<f32>
+  return %w : tensor<f32>
+}
+
+// -----
+
+func.func @internal(%holds: i1) {
+  // expected-error @below {{is internal to the back end, and cannot be its input}}
+  ad_kernel.check %holds, 1, "fails"
+  return
+}
+
+// -----
+
+module {
+  // expected-error @below {{cannot compile a nested module}}
+  module @inner {}
+}
+
+// -----
+
+func.func @softmax_on_buffers(%x: memref<4xf32>) {
+  // expected-error @below {{cannot be compiled in this form}}
+  linalg.softmax dimension(0) ins(%x : memref<4xf32>) outs(%x : memref<4xf32>)
+  return
+}
+
+// -----
+
+func.func private @host() -> tensor<?xf32> attributes {ad.host = 0 : i64}
+func.func @dynamic_from_host() -> tensor<?xf32> {
+  // expected-error @below {{the results of a call to the host need static shapes}}
+  %y = call @host() : () -> tensor<?xf32>
+  return %y : tensor<?xf32>
+}
+
+// -----
+
+func.func @indirect(%f: () -> ()) {
+  // expected-error @below {{cannot compile an indirect call}}
+  call_indirect %f() : () -> ()
+  return
+}
+
+// -----
+
+func.func @gather(%x: tensor<8xf32>, %at: tensor<2x1xindex>) -> tensor<2xf32> {
+  // expected-error @below {{must be decomposed; run --ad-differentiate first}}
+  %y = tensor.gather %x[%at] gather_dims([0]) : (tensor<8xf32>, tensor<2x1xindex>) -> tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+
+// -----
+
+// expected-error @below {{multiply to more than 2^}}
+func.func @huge(%x: tensor<4294967296x4294967296xf32>) {
+  return
+}

@@ -180,7 +180,9 @@ def test_half_precision_gradient_of_a_loop(name, dtype):
     shape, term = STEPS[name]
 
     def total(w):
-        return lax.fori_loop(0, 12288, lambda i, c: c + term(w, i).astype(np.float32), np.float32(0))
+        return lax.fori_loop(
+            0, 12288, lambda i, c: c + term(w, i).astype(np.float32), np.float32(0)
+        )
 
     assert (ad.jit(ad.grad(total))(np.ones(shape, dtype)) == 12288).all()
 

@@ -87,3 +87,57 @@ func.func @unknown_growth(%n: index) {
   } {ad.checkpoint = "cube"}
   return
 }
+
+// -----
+
+func.func @exact_zero(%x: f64) {
+  // expected-error @below {{'ad.exact_zero' takes no value, and goes on an 'ad.scale'}}
+  %y = arith.mulf %x, %x {ad.exact_zero} : f64
+  return
+}
+
+// -----
+
+// expected-error @below {{the 'ad' dialect has no attribute "ad.unknown"}}
+func.func private @unknown_attribute() attributes {ad.unknown}
+
+// -----
+
+func.func @scatter_of_unsigned(%x: tensor<ui8>) {
+  // expected-error @below {{cannot add elements of type 'ui8'}}
+  %y = ad.scatter_add %x into %x {
+    ad.yield
+  } : tensor<ui8> into tensor<ui8>
+  return
+}
+
+// -----
+
+func.func @other_residuals(%x: f32) {
+  // expected-error @below {{has residuals that do not match}}
+  %tape = "ad.tape"(%x) : (f32) -> !ad.tape<f64>
+  return
+}
+
+// -----
+
+func.func private @takes_tape(%x: f64, %tape: !ad.tape<f64>) -> f64 {
+  return %x : f64
+}
+func.func @through_a_tape(%x: f64, %tape: !ad.tape<f64>) {
+  // expected-error @below {{it takes or returns a tape}}
+  %y, %dy = ad.jvp @takes_tape(%x, %tape, %x) wrt [0] : (f64, !ad.tape<f64>, f64) -> (f64, f64)
+  return
+}
+
+// -----
+
+func.func private @allocates(%x: f64) -> memref<f64> {
+  %buffer = memref.alloc() : memref<f64>
+  return %buffer : memref<f64>
+}
+func.func @batch_of_buffers(%x: tensor<4xf64>) {
+  // expected-error @below {{cannot make a batch of results of type}}
+  %y = ad.batch @allocates(%x) axes [0] : (tensor<4xf64>) -> memref<f64>
+  return
+}

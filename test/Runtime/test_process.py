@@ -101,7 +101,9 @@ def test_cpu_that_the_host_cannot_run_is_refused():
             with ad.config.override(cpu=cpu):
                 np.testing.assert_allclose(ad.jit(xp.exp)(np.ones(64)), np.e)
         except ad.errors.CompileError as error:
-            refusals += bool(re.search(f"cannot run code for '{cpu}': it lacks|not a CPU", str(error)))
+            refusals += bool(
+                re.search(f"cannot run code for '{cpu}': it lacks|not a CPU", str(error))
+            )
     assert refusals
 
 

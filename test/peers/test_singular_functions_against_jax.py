@@ -1,4 +1,4 @@
-"""At poles and kinks we are right wherever JAX is. MLIR_AD_SEEDS=first:last runs other functions."""
+"""At poles and kinks we are right wherever JAX is. MLIR_AD_SEEDS=first:last runs others."""
 
 import itertools
 import os
@@ -32,7 +32,10 @@ def test_right_wherever_jax_is(first, order):
     for tree in map(make, range(first, first + FUNCTIONS_PER_TEST)):
         truths = [differentiate(tree, point, order) for point in POINTS]
         for modes in itertools.product(["jacfwd", "jacrev"], repeat=order):
-            ours, theirs = derivatives(ad, jnp, tree, modes), derivatives(jax, jax.numpy, tree, modes)
+            ours, theirs = (
+                derivatives(ad, jnp, tree, modes),
+                derivatives(jax, jax.numpy, tree, modes),
+            )
             for point, truth, got, peer in zip(POINTS, truths, ours, theirs, strict=True):
                 if truth is None or truth.exception or not np.isclose(peer, truth.value):
                     continue

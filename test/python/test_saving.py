@@ -37,7 +37,7 @@ def test_what_cannot_be_saved(tmp_path):
 def test_header_that_someone_else_wrote_is_kept(tmp_path):
     lowered, header = ad.jit(jnp.sin).lower(1.0), tmp_path / "loss.h"
     header.write_text("double loss(double x);\n")
-    with pytest.raises(ad.errors.CompileError, match="loss.h', which mlir-ad did not write"):
+    with pytest.raises(ad.errors.CompileError, match=r"loss\.h', which mlir-ad did not write"):
         lowered.save(tmp_path / "loss.o")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["double loss(double x);\n"]
     header.unlink()

@@ -8,7 +8,7 @@ from helpers import assert_close, differences, normal
 import mlir_ad as ad
 import mlir_ad.numpy as jnp
 from mlir_ad import lax
-from mlir_ad._transforms import sparse_jacobians, sparsity
+from mlir_ad._derived import sparse_jacobians, sparsity
 
 N = 70
 SHUFFLE = np.random.default_rng(0).integers(N, size=(90, 2))

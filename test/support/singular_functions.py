@@ -121,11 +121,13 @@ class Truth(NamedTuple):
 
 
 def differentiate(tree, point, order):
-    """The derivative in x, or None if there is none. One side suffices at the edge of the domain."""
+    """The derivative in x, or None if there is none. At the edge of the domain one side will do."""
     notes = set(), set()
     with mpmath.workdps(600):
         try:
-            sides = [_one_sided(tree, point, order, *own) for own in zip((1, -1), notes, strict=True)]
+            sides = [
+                _one_sided(tree, point, order, *own) for own in zip((1, -1), notes, strict=True)
+            ]
         except Undefined:
             return None
     defined = [side for side in sides if side is not None]

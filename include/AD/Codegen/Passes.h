@@ -1,4 +1,4 @@
-// The back end, as a pass.
+// The back end, as passes.
 
 #ifndef AD_CODEGEN_PASSES_H
 #define AD_CODEGEN_PASSES_H
@@ -12,7 +12,7 @@ namespace mlir::ad {
 /// Registers the dialects that the back end takes and makes, and the interfaces that it needs.
 void registerCodegen(DialectRegistry &registry);
 
-/// Registers `--ad-lower-to-llvm`.
+/// Registers `--ad-lower-to-llvm`, and the pass of each of its steps.
 void registerCodegenPasses();
 
 /// Lowers a module to the LLVM dialect. Each public function becomes an `AdFunction`.

@@ -4,7 +4,7 @@
 #ifndef AD_ANALYSIS_HIDDENSTATE_H
 #define AD_ANALYSIS_HIDDENSTATE_H
 
-#include "AD/Support/Calls.h"
+#include "AD/Analysis/Calls.h"
 
 namespace mlir::ad {
 

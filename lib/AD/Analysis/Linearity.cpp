@@ -2,8 +2,7 @@
 
 #include "AD/IR/ADOps.h"
 #include "AD/IR/Rules.h"
-#include "AD/Support/Constants.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Constants.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -3,8 +3,8 @@
 #include "AD/Analysis/Signs.h"
 #include "AD/IR/ADOps.h"
 #include "AD/IR/Rules.h"
-#include "AD/Support/Constants.h"
-#include "AD/Support/Scalars.h"
+#include "AD/Analysis/Constants.h"
+#include "AD/Analysis/Products.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -8,7 +8,7 @@
 #define AD_ANALYSIS_POLES_H
 
 #include "AD/Analysis/Flow.h"
-#include "AD/Support/Calls.h"
+#include "AD/Analysis/Calls.h"
 
 #include "llvm/ADT/MapVector.h"
 

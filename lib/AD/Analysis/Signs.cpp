@@ -1,7 +1,7 @@
 #include "AD/Analysis/Signs.h"
 
 #include "AD/IR/ADOps.h"
-#include "AD/Support/Constants.h"
+#include "AD/Analysis/Constants.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"

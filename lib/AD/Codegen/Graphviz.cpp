@@ -1,4 +1,4 @@
-#include "Steps.h"
+#include "Graphviz.h"
 
 #include "Emit/Kernel.h"
 

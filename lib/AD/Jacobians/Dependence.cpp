@@ -6,10 +6,11 @@
 #include "AD/Analysis/Flow.h"
 #include "AD/IR/ADOps.h"
 #include "AD/Jacobians/Normalize.h"
-#include "AD/Support/Calls.h"
-#include "AD/Support/Nest.h"
-#include "AD/Support/Scalars.h"
-#include "AD/Support/Values.h"
+#include "AD/Builders/Generic.h"
+#include "AD/Builders/Inline.h"
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -116,7 +117,7 @@ private:
       return value;
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPointAfterValue(value);
-    Nest nest(builder, getSizes(builder, value));
+    GenericBuilder nest(builder, getSizes(builder, value));
     AffineMap all = nest.getIdentity();
     Value sum = nest.accumulate(nest.read(value, all),
                                 {nullptr, getTensorType({}, getElementTypeOrSelf(value)), {}},

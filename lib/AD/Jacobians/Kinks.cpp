@@ -4,12 +4,13 @@
 #include "AD/IR/ADOps.h"
 #include "AD/IR/Signatures.h"
 #include "AD/Jacobians/Normalize.h"
-#include "AD/Support/Calls.h"
-#include "AD/Support/Loops.h"
-#include "AD/Support/Nest.h"
-#include "AD/Support/Rows.h"
-#include "AD/Support/Scalars.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Calls.h"
+#include "AD/Builders/Generic.h"
+#include "AD/Builders/Loops.h"
+#include "AD/Builders/Rows.h"
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -316,7 +317,7 @@ private:
     func::FuncOp callee = rewriteCopy(getCallee(call), wrt, shape);
     batch.setCallee(callee.getName());
     if (forces) {
-      Nest positions(builder, {builder.getIndexAttr(size)});
+      GenericBuilder positions(builder, {builder.getIndexAttr(size)});
       Value position = enter(builder, scope, size, [&] { return positions.getIndex(0); }).position;
       batch.getInputsMutable().append({scope.signs, positions.collect(position)});
       axes.append({-1, 0});

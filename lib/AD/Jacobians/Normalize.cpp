@@ -1,8 +1,9 @@
 #include "AD/Jacobians/Normalize.h"
 
 #include "AD/IR/ADOps.h"
-#include "AD/IR/Canonicalizer.h"
-#include "AD/Support/Calls.h"
+#include "AD/Upstream/Canonicalizer.h"
+#include "AD/Analysis/Calls.h"
+#include "AD/Builders/Inline.h"
 
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Pass/PassManager.h"

@@ -1,1 +1,3 @@
-ad_library(ADPipeline Input.cpp Pipeline.cpp LINK ADRuntime ADTransforms)
+ad_library(ADPipeline
+  Input.cpp Pipeline.cpp
+  LINK ADCompile ADTransforms)

@@ -3,6 +3,8 @@
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
+#include "AD/Analysis/Products.h"
+#include "AD/Builders/Scalars.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -3,6 +3,7 @@
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
+#include "AD/Builders/Scalars.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 

@@ -4,8 +4,8 @@
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/LinalgBatch.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Support/Nest.h"
-#include "AD/Support/Values.h"
+#include "AD/Builders/Generic.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -40,7 +40,7 @@ static void checkScatterAdd(ScatterAddOp op, LinearityCheck &check) {
 static LogicalResult transposeScatterAdd(ScatterAddOp op, TransposeBuilder &b) {
   Value cotangent = b.getCotangent(op);
   if (b.isLinear(op.getUpdates())) {
-    Nest gather(b, b.getSizes(op.getUpdates()));
+    GenericBuilder gather(b, b.getSizes(op.getUpdates()));
     b.map(op.getBody()->getArguments(), gather.getIndices());
     b.emitResiduals(*op.getBody());
     Value element =

@@ -4,7 +4,8 @@
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Support/Values.h"
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"

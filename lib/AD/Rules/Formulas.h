@@ -4,7 +4,7 @@
 #define AD_RULES_FORMULAS_H
 
 #include "AD/IR/Rules.h"
-#include "AD/Support/Scalars.h"
+#include "AD/Builders/Scalars.h"
 
 namespace mlir::ad {
 

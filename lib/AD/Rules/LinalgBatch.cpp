@@ -4,9 +4,8 @@
 
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Support/Nest.h"
-#include "AD/Support/Rows.h"
-#include "AD/Support/Values.h"
+#include "AD/Builders/Rows.h"
+#include "AD/Builders/Sizes.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"

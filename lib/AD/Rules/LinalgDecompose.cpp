@@ -4,8 +4,12 @@
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/LinalgOutputs.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Support/Loops.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Structured.h"
+#include "AD/Builders/Generic.h"
+#include "AD/Builders/Loops.h"
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -77,7 +81,7 @@ static SmallVector<Value> loopOverReductions(ImplicitLocOpBuilder &b, linalg::Li
           if (dropped[loop])
             bound[loop] = indices[next++];
         }
-        Nest step(b, getRunningLoops(loops, bound));
+        GenericBuilder step(b, getRunningLoops(loops, bound));
         SmallVector<Value> elements;
         for (OpOperand *input : op.getDpsInputOperands())
           elements.push_back(
@@ -184,20 +188,20 @@ static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op, DecomposeBuilder &b)
 
   Value lowest = createFilled(b, getTensorType(rowSizes, element), rowSizes,
                               createConstant(b, element, -HUGE_VAL));
-  Nest largest(b, sizes);
+  GenericBuilder largest(b, sizes);
   Value candidate = largest.read(op.getInput(), all);
   Value shift =
       largest.yield({arith::MaximumFOp::create(b, largest.addOutput(lowest, row), candidate)})[0];
   shift = StopGradientOp::create(b, shift);
 
-  Nest exponential(b, sizes);
+  GenericBuilder exponential(b, sizes);
   Scalar x(b, convertElements(b, exponential.read(op.getInput(), all), wide));
   Scalar top(b, convertElements(b, exponential.read(shift, row), wide));
   Value powers = exponential.collect((x - top).apply<math::ExpOp>().getValue());
-  Nest total(b, sizes);
+  GenericBuilder total(b, sizes);
   Value sums = total.accumulate(total.read(powers, all),
                                 {nullptr, getTensorType(rowSizes, wide), rowSizes}, row);
-  Nest quotient(b, sizes);
+  GenericBuilder quotient(b, sizes);
   Scalar power(b, quotient.read(powers, all));
   Value y =
       quotient.collect(convertElements(b, (power / Scalar(b, quotient.read(sums, row))).getValue(),

@@ -5,7 +5,12 @@
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/LinalgOutputs.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Products.h"
+#include "AD/Analysis/Structured.h"
+#include "AD/Builders/Generic.h"
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -59,7 +64,7 @@ public:
 private:
   /// Emits the JVP of the body, with tangents for `only` that operand if it is not null. Running
   /// values have none, so the tangent of a sum is that of its terms.
-  LogicalResult emitBody(Nest &nest, Value only = nullptr) {
+  LogicalResult emitBody(GenericBuilder &nest, Value only = nullptr) {
     for (OpOperand &operand : op->getOpOperands()) {
       Value argument = op.getMatchingBlockArgument(&operand);
       AffineMap map = op.getMatchingIndexingMap(&operand);
@@ -93,17 +98,10 @@ private:
     if (output.combiner != Combiner::Sum || !isa_and_present<arith::AddFOp>(sum) ||
         !llvm::is_contained(sum->getOperands(), output.running))
       return {};
-    Operation *product = getCandidate(output).getDefiningOp();
-    if (!isa_and_present<arith::MulFOp, ScaleOp>(product))
+    std::optional<std::array<BlockArgument, 2>> factors = ad::getFactors(op, getCandidate(output));
+    if (!factors || llvm::all_equal(*factors))
       return {};
-    SmallVector<Value> factors(product->getOperands());
-    for (Value &factor : factors) {
-      if (auto widened = factor.getDefiningOp<arith::ExtFOp>())
-        factor = widened.getIn();
-      if (!isa<BlockArgument>(factor) || factor.getParentBlock() != op.getBlock())
-        return {};
-    }
-    return factors[0] == factors[1] ? SmallVector<Value>() : factors;
+    return llvm::to_vector_of<Value>(*factors);
   }
 
   FailureOr<Value> emitSum(const Output &output) {
@@ -114,7 +112,7 @@ private:
       parts.emplace_back();
     for (Value only : parts) {
       Destination destination = getDestination(output, sum);
-      Nest nest(b, loops);
+      GenericBuilder nest(b, loops);
       if (failed(emitBody(nest, only)))
         return failure();
       if (Value term = b.getTangent(output.yielded))
@@ -124,7 +122,7 @@ private:
   }
 
   /// The position of an iteration, in the order of the loops.
-  Scalar getPosition(Nest &nest, const Output &output) {
+  Scalar getPosition(GenericBuilder &nest, const Output &output) {
     Index position(b, 0);
     for (auto [loop, size] : llvm::enumerate(loops))
       if (!llvm::is_contained(output.map.getResults(), b.getAffineDimExpr(loop)))
@@ -137,12 +135,12 @@ private:
   }
 
   /// Whether the candidate of an iteration equals the result. The body must have been emitted.
-  Scalar isTied(Nest &nest, const Output &output) {
+  Scalar isTied(GenericBuilder &nest, const Output &output) {
     return getPrimal(b, getCandidate(output)) ==
            Scalar(b, nest.read(b.lookup(output.result), output.map));
   }
 
-  Scalar isInitTied(Nest &nest, const Output &output) {
+  Scalar isInitTied(GenericBuilder &nest, const Output &output) {
     return Scalar(b, nest.read(b.lookup(output.init), nest.getIdentity())) ==
            Scalar(b, nest.read(b.lookup(output.result), nest.getIdentity()));
   }
@@ -151,11 +149,11 @@ private:
   FailureOr<Value> findWinners(const Output &output, const Sizes &sizes) {
     bool isFirst = b.getTieRule() == TieRule::First;
     auto getNoWinner = [&] { return Scalar(b, Index(b, isFirst ? INT64_MAX : -2).getValue()); };
-    Nest start(b, sizes);
+    GenericBuilder start(b, sizes);
     Value winners = start.collect(
         where(isInitTied(start, output), Scalar(b, Index(b, -1).getValue()), getNoWinner())
             .getValue());
-    Nest nest(b, loops);
+    GenericBuilder nest(b, loops);
     if (failed(emitBody(nest)))
       return failure();
     Scalar position = where(isTied(nest, output), getPosition(nest, output), getNoWinner());
@@ -173,14 +171,14 @@ private:
                    Scalar(b, createConstant(b, type, 0)))
           .getValue();
     };
-    Nest start(b, sizes);
+    GenericBuilder start(b, sizes);
     Value counts = start.collect(count(isInitTied(start, output)));
     Destination destination{counts, cast<RankedTensorType>(counts.getType()), sizes};
-    Nest nest(b, loops);
+    GenericBuilder nest(b, loops);
     if (failed(emitBody(nest)))
       return failure();
     counts = nest.accumulate(count(isTied(nest, output)), destination, output.map);
-    Nest inverse(b, sizes);
+    GenericBuilder inverse(b, sizes);
     Scalar ties(b, inverse.read(counts, inverse.getIdentity()));
     // Nothing ties with a NaN.
     return inverse.collect((1 / where(ties > ties.like(0), ties, ties.like(1))).getValue());
@@ -194,7 +192,7 @@ private:
     if (failed(ties))
       return failure();
     if (Value tangent = b.getTangent(output.init)) {
-      Nest start(b, destination.sizes);
+      GenericBuilder start(b, destination.sizes);
       Scalar wins = isSplit ? isInitTied(start, output)
                             : isEqualIndex({b, start.read(*ties, start.getIdentity())},
                                            {b, Index(b, -1).getValue()});
@@ -203,7 +201,7 @@ private:
         destination.tensor = castTo(b, start.collect(share), destination.type);
     }
     {
-      Nest nest(b, loops);
+      GenericBuilder nest(b, loops);
       if (failed(emitBody(nest)))
         return failure();
       Scalar wins =
@@ -214,7 +212,7 @@ private:
     }
     if (!isSplit || !destination.tensor)
       return destination.tensor;
-    Nest mean(b, destination.sizes);
+    GenericBuilder mean(b, destination.sizes);
     Scalar share(
         b, convertElements(b, mean.read(*ties, mean.getIdentity()), output.running.getType()));
     Scalar sum(b, mean.read(destination.tensor, mean.getIdentity()));

@@ -1,5 +1,7 @@
 #include "AD/Rules/LinalgOutputs.h"
 
+#include "AD/Analysis/Structured.h"
+
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 

@@ -3,8 +3,6 @@
 #ifndef AD_RULES_LINALGOUTPUTS_H
 #define AD_RULES_LINALGOUTPUTS_H
 
-#include "AD/Support/Nest.h"
-
 namespace mlir::ad {
 
 enum class Combiner {

@@ -4,7 +4,10 @@
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/LinalgOutputs.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Structured.h"
+#include "AD/Builders/Generic.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -66,7 +69,7 @@ public:
 
 private:
   /// Emits the transposed body, and gives the cotangent of one value that it reads.
-  FailureOr<Value> emitBody(Nest &nest, Value element) {
+  FailureOr<Value> emitBody(GenericBuilder &nest, Value element) {
     for (OpOperand &operand : op->getOpOperands())
       if (Value argument = op.getMatchingBlockArgument(&operand); !b.isLinear(argument))
         b.map(argument, nest.read(b.lookup(operand.get()), op.getMatchingIndexingMap(&operand)));
@@ -92,7 +95,7 @@ private:
     Destination destination{nullptr, RankedTensorType::get({}, kept), {}};
     if (type)
       destination = {b.getSum(operand), type.clone(kept), b.getSizes(operand)};
-    Nest nest(b, loops);
+    GenericBuilder nest(b, loops);
     FailureOr<Value> term = emitBody(nest, element);
     if (failed(term) || !*term)
       return term;
@@ -141,7 +144,7 @@ private:
     Type wide = b.getSumElement(table);
     Value updates;
     {
-      Nest nest(b, loops);
+      GenericBuilder nest(b, loops);
       FailureOr<Value> term = emitBody(nest, gather);
       if (failed(term) || !*term)
         return term;

@@ -1,8 +1,10 @@
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Support/Constants.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Constants.h"
+#include "AD/Builders/Decay.h"
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -22,10 +24,9 @@ static Tangent slopeOfErf(Scalar x, Tangent dx, double sign) {
   return dx * (sign * 2 * std::numbers::inv_sqrtpi * exp(-(x * x)));
 }
 
-// Not 1 - y²: that is 0 once y has rounded to 1. And not abs: a select keeps every higher
-// derivative at 0, since both of its sides are the same analytic function.
+// Not 1 - y²: that is 0 once y has rounded to 1.
 static Tangent tanhRule(Scalar x, Tangent dx) {
-  Scalar e = exp(2 * where(x < x.like(0), x, -x)), sum = 1 + e;
+  Scalar e = createDecay(x), sum = 1 + e;
   return dx * (4 * e / (sum * sum));
 }
 

@@ -2,8 +2,8 @@
 
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Support/Nest.h"
-#include "AD/Support/Values.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"

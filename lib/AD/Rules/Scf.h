@@ -4,7 +4,8 @@
 #define AD_RULES_SCF_H
 
 #include "AD/IR/Rules.h"
-#include "AD/Support/Loops.h"
+#include "AD/Builders/Loops.h"
+#include "AD/Builders/Sizes.h"
 
 namespace mlir::ad {
 

@@ -2,10 +2,11 @@
 
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Support/Calls.h"
-#include "AD/Support/Loops.h"
-#include "AD/Support/Nest.h"
-#include "AD/Support/Values.h"
+#include "AD/Builders/Generic.h"
+#include "AD/Builders/Inline.h"
+#include "AD/Builders/Loops.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -21,7 +22,7 @@ static LogicalResult decomposeSplat(SplatOp op, DecomposeBuilder &b) {
 static Value generate(ImplicitLocOpBuilder &b, RankedTensorType type, const Sizes &sizes,
                       Block &body) {
   Value init = createEmpty(b, type, sizes);
-  Nest nest(b, sizes);
+  GenericBuilder nest(b, sizes);
   nest.addOutput(init, nest.getIdentity());
   return nest.yield(inlineBlock(b, body, nest.getIndices()), /*keepsEffects=*/true).front();
 }
@@ -44,7 +45,7 @@ static LogicalResult decomposePad(PadOp op, DecomposeBuilder &b) {
     padded = createFilled(b, type, sizes, padding);
   } else {
     // The region runs only where there is padding: elsewhere it might read out of range.
-    Nest nest(b, sizes);
+    GenericBuilder nest(b, sizes);
     SmallVector<Value> indices = nest.getIndices();
     Value isInside = createConstant(b, b.getI1Type(), 1);
     for (auto [index, before, size] : llvm::zip_equal(indices, low, inner))
@@ -105,7 +106,7 @@ static LogicalResult decomposeGather(GatherOp op, DecomposeBuilder &b) {
     else if (keepsUnitDims)
       sizes.push_back(b.getIndexAttr(1));
   }
-  Nest nest(b, sizes);
+  GenericBuilder nest(b, sizes);
   SmallVector<Value> position =
       locate(b, nest.getIndices(), op.getIndices(), op.getGatherDims(), table.size());
   return b.replace(
@@ -131,7 +132,7 @@ static LogicalResult decomposeRepeatingSlice(ExtractSliceOp op, DecomposeBuilder
   for (auto [dim, size] : llvm::enumerate(op.getMixedSizes()))
     if (!dropped[dim])
       sizes.push_back(size);
-  Nest nest(b, sizes);
+  GenericBuilder nest(b, sizes);
   SmallVector<Value> position;
   unsigned loop = 0;
   for (auto [dim, offset, stride] : llvm::enumerate(op.getMixedOffsets(), op.getMixedStrides())) {

@@ -1,13 +1,6 @@
-# The text that starts every generated header.
-set(abi_file ${PROJECT_SOURCE_DIR}/include/AD/Runtime/ABI.h)
-file(READ ${abi_file} abi)
-file(READ Standalone.h standalone)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${abi_file} Standalone.h)
-configure_file(Support.inc.in Support.inc @ONLY)
-
-ad_library(ADRuntime AheadOfTime.cpp Context.cpp Executable.cpp Header.cpp LLVMCode.cpp Loader.cpp
-  LongBlocks.cpp ObjectCache.cpp Parts.cpp Pool.cpp Threads.cpp LINK ADCodegen ${CMAKE_DL_LIBS})
-target_include_directories(ADRuntime PRIVATE ../Codegen)
-set_source_files_properties(Header.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
-set_source_files_properties(ObjectCache.cpp PROPERTIES
-  COMPILE_DEFINITIONS AD_VERSION="${PROJECT_VERSION}")
+# Not an `ad_library`: this one gets neither the headers nor the libraries of MLIR and LLVM.
+add_library(ADRuntime STATIC Context.cpp Pool.cpp Threads.cpp)
+target_compile_features(ADRuntime PUBLIC cxx_std_20)
+target_include_directories(ADRuntime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                            $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib>)
+target_link_libraries(ADRuntime PUBLIC ${CMAKE_DL_LIBS})

@@ -5,7 +5,12 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <chrono>
+#include <memory>
+#include <memory_resource>
+#include <unordered_map>
+#include <utility>
 
 namespace mlir::ad {
 namespace {
@@ -124,7 +129,7 @@ private:
     if (tasks == 1)
       task(this, closure, 0, 1);
     else
-      runInParallel(threads, tasks, [&](int64_t index) { task(this, closure, index, tasks); });
+      runInParallel(threads, task, this, closure, tasks);
     return tasks;
   }
 
@@ -150,11 +155,12 @@ private:
     if (!name)
       return;
     std::lock_guard lock(profiled->mutex);
-    KernelProfile &kernel = profiled->kernels[{name, location}];
-    if (kernel.calls++ == 0) {
-      kernel.name = name;
-      kernel.location = location;
-    }
+    auto [position, isNew] =
+        profiled->positions.try_emplace({name, location}, profiled->kernels.size());
+    if (isNew)
+      profiled->kernels.push_back({name, location, 0, 0, 0, 0});
+    KernelProfile &kernel = profiled->kernels[position->second];
+    ++kernel.calls;
     kernel.seconds += std::chrono::duration<double>(kernelStart - started).count();
     kernel.flops += double(flops);
     kernel.bytes += double(bytes);
@@ -164,28 +170,36 @@ private:
   Profile *profiled = nullptr;
   int threads = 1;
   std::vector<AdBuffer> scratches;
+  std::pmr::unsynchronized_pool_resource entries;
   /// The memory of buffers that last no longer than the call.
-  DenseMap<void *, int64_t> borrowed;
+  std::pmr::unordered_map<void *, int64_t> borrowed{&entries};
   std::mutex mutex;
   std::string message;
   Clock::time_point lastPoll, kernelStart;
 };
 
 /// More than one, if the host calls compiled code from within a call.
-thread_local SmallVector<std::unique_ptr<Context>> idleContexts;
+thread_local std::vector<std::unique_ptr<Context>> idleContexts;
 
 } // namespace
 
 std::optional<CallError> callInContext(AdFunction function, const AdArray *arguments,
                                        AdArray *results, CallHost &host, Profile &profile) {
   auto &idle = idleContexts;
-  std::unique_ptr<Context> context =
-      idle.empty() ? std::make_unique<Context>() : idle.pop_back_val();
+  if (idle.empty())
+    idle.push_back(std::make_unique<Context>());
+  std::unique_ptr<Context> context = std::move(idle.back());
+  idle.pop_back();
   std::optional<CallError> error = context->call(function, arguments, results, host, profile);
   idle.push_back(std::move(context));
   return error;
 }
 
 void dropIdleContexts() { idleContexts.clear(); }
+
+void freeIdleMemory() {
+  dropIdleContexts();
+  clearPool();
+}
 
 } // namespace mlir::ad

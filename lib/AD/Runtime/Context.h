@@ -3,18 +3,21 @@
 #ifndef AD_RUNTIME_CONTEXT_H
 #define AD_RUNTIME_CONTEXT_H
 
-#include "AD/Runtime/Executable.h"
+#include "AD/Runtime/Calls.h"
 
-#include "llvm/ADT/MapVector.h"
-
+#include <map>
 #include <mutex>
+#include <optional>
+#include <vector>
 
 namespace mlir::ad {
 
 struct Profile {
   std::mutex mutex;
-  /// By the addresses of the name and the location.
-  llvm::MapVector<std::pair<const char *, const char *>, KernelProfile> kernels;
+  /// In the order in which they first ran.
+  std::vector<KernelProfile> kernels;
+  /// Where each is in `kernels`, by the addresses of its name and its location.
+  std::map<std::pair<const char *, const char *>, size_t> positions;
 };
 
 /// Calls `function` with a context that this thread keeps, so that its memory is reused.

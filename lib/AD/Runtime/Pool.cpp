@@ -1,12 +1,12 @@
 #include "Pool.h"
 
-#include "Context.h"
-
-#include "AD/Runtime/Executable.h"
+#include "AD/Runtime/Calls.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <bit>
 #include <list>
 #include <mutex>
 
@@ -34,7 +34,7 @@ public:
 
   void *take(int64_t bytes) {
     std::lock_guard lock(mutex);
-    auto found = llvm::find_if(idle, [&](const AdBuffer &block) { return block.bytes == bytes; });
+    auto found = std::ranges::find(idle, bytes, &AdBuffer::bytes);
     if (found == idle.end())
       return nullptr;
     void *data = found->data;
@@ -73,8 +73,8 @@ private:
 } // namespace
 
 int64_t pooledCapacity(int64_t bytes) {
-  return llvm::alignTo(std::max<int64_t>(bytes, 1),
-                       std::max<int64_t>(64, llvm::bit_floor(uint64_t(bytes)) / 4));
+  int64_t step = std::max<int64_t>(64, std::bit_floor(uint64_t(bytes)) / 4);
+  return (std::max<int64_t>(bytes, 1) + step - 1) / step * step;
 }
 
 void *allocatePooled(int64_t bytes) {
@@ -103,9 +103,6 @@ void releasePooled(void *data, int64_t bytes) {
     Pool::get().put(data, bytes);
 }
 
-void freeIdleMemory() {
-  dropIdleContexts();
-  Pool::get().clear();
-}
+void clearPool() { Pool::get().clear(); }
 
 } // namespace mlir::ad

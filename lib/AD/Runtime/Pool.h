@@ -7,6 +7,8 @@ namespace mlir::ad {
 
 /// The bytes that `allocatePooled` really gives. Sizes come in four steps for each doubling.
 int64_t pooledCapacity(int64_t bytes);
+/// Gives every idle block back to the system.
+void clearPool();
 
 } // namespace mlir::ad
 

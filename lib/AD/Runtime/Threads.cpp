@@ -1,14 +1,17 @@
 #include "Threads.h"
 
-#include "AD/Runtime/Executable.h"
-
-#include "llvm/Support/Path.h"
-#include "llvm/Support/Threading.h"
+#include "AD/Runtime/Calls.h"
 
 #include <dlfcn.h>
+#include <sched.h>
 
+#include <algorithm>
 #include <atomic>
+#include <charconv>
+#include <cmath>
+#include <cstring>
 #include <fstream>
+#include <thread>
 
 namespace mlir::ad {
 namespace {
@@ -57,29 +60,39 @@ int cgroupLimit() {
     if (quota > 0 && period > 0)
       limit = std::min<double>(limit, std::ceil(quota / period));
   };
+  auto applyGroup = [&](const std::string &path) {
+    double quota = 0, period = 0;
+    std::ifstream("/sys/fs/cgroup" + path + "/cpu.max") >> quota >> period;
+    apply(quota, period);
+    std::string version1 = "/sys/fs/cgroup/cpu" + path;
+    std::ifstream(version1 + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(version1 + "/cpu.cfs_period_us") >> period;
+    apply(quota, period);
+  };
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
-    for (StringRef path = StringRef(line).split(':').second.split(':').second; !path.empty();
-         path = llvm::sys::path::parent_path(path)) {
-      double quota = 0, period = 0;
-      std::ifstream("/sys/fs/cgroup" + path.str() + "/cpu.max") >> quota >> period;
-      apply(quota, period);
-      std::string version1 = "/sys/fs/cgroup/cpu" + path.str();
-      std::ifstream(version1 + "/cpu.cfs_quota_us") >> quota;
-      std::ifstream(version1 + "/cpu.cfs_period_us") >> period;
-      apply(quota, period);
-    }
+    // A line is "number:controllers:/path".
+    std::string path = line.substr(line.find(':', line.find(':') + 1) + 1);
+    for (; path.starts_with('/'); path.resize(path.rfind('/')))
+      applyGroup(path);
+    applyGroup("");
   }
   return limit;
 }
 
+int affinityLimit() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+    return CPU_COUNT(&allowed);
+  return int(std::max(1U, std::thread::hardware_concurrency()));
+}
+
 std::atomic<int> &threadCount() {
   static std::atomic<int> count = [] {
-    const char *chosen = std::getenv("OMP_NUM_THREADS");
-    if (int number = 0;
-        chosen && !StringRef(chosen).split(',').first.getAsInteger(10, number) && number > 0)
-      return std::min(number, maxThreads);
-    return std::min<int>(llvm::hardware_concurrency().compute_thread_count(), cgroupLimit());
+    int number = 0;
+    if (const char *chosen = std::getenv("OMP_NUM_THREADS"))
+      std::from_chars(chosen, chosen + std::strlen(chosen), number);
+    return number > 0 ? std::min(number, maxThreads) : std::min(affinityLimit(), cgroupLimit());
   }();
   return count;
 }
@@ -90,16 +103,16 @@ int getThreadCount() { return threadCount().load(std::memory_order_relaxed); }
 
 void setThreadCount(int count) { threadCount() = std::clamp(count, 1, maxThreads); }
 
-void runInParallel(int threads, int64_t tasks, llvm::function_ref<void(int64_t)> task) {
+void runInParallel(int threads, AdTask task, AdContext *context, void *closure, int64_t tasks) {
   static const OpenMP runtime;
-  if (!runtime.fork)
-    return llvm::for_each(llvm::seq(tasks), task), void();
-  [[maybe_unused]] thread_local bool isSetUp = (runtime.setSpinTime(spinMilliseconds), true);
-  auto share = [&](int32_t member) {
-    for (int64_t index = member, team = runtime.teamSize(&runtime.place); index < tasks;
-         index += team)
-      task(index);
+  auto runEvery = [&](int64_t first, int64_t step) {
+    for (int64_t index = first; index < tasks; index += step)
+      task(context, closure, index, tasks);
   };
+  if (!runtime.fork)
+    return runEvery(0, 1);
+  [[maybe_unused]] thread_local bool isSetUp = (runtime.setSpinTime(spinMilliseconds), true);
+  auto share = [&](int32_t member) { runEvery(member, runtime.teamSize(&runtime.place)); };
   // The team keeps its size, since resizing it costs more than idle members do.
   runtime.askForThreads(&runtime.place, runtime.threadNumber(&runtime.place), threads);
   runtime.fork(

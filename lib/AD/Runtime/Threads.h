@@ -1,14 +1,12 @@
 #ifndef AD_RUNTIME_THREADS_H
 #define AD_RUNTIME_THREADS_H
 
-#include "llvm/ADT/STLFunctionalExtras.h"
-
-#include <cstdint>
+#include "AD/Runtime/ABI.h"
 
 namespace mlir::ad {
 
 /// Runs `task` for each index below `tasks`, on an OpenMP team of `threads`.
-void runInParallel(int threads, int64_t tasks, llvm::function_ref<void(int64_t)> task);
+void runInParallel(int threads, AdTask task, AdContext *context, void *closure, int64_t tasks);
 
 } // namespace mlir::ad
 

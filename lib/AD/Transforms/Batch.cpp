@@ -1,8 +1,11 @@
 // Applies a function to a whole batch: each op by its rule, or else in a loop over the batch.
 
-#include "AD/Support/Loops.h"
-#include "AD/Support/Rows.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Calls.h"
+#include "AD/Analysis/Shapes.h"
+#include "AD/Builders/Loops.h"
+#include "AD/Builders/Rows.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 #include "AD/Transforms/Derivation.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

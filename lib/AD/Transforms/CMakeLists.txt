@@ -1,6 +1,6 @@
 ad_library(ADTransforms
-  Batch.cpp BufferCopies.cpp CustomRules.cpp Decompose.cpp Derivation.cpp Derive.cpp Guards.cpp
-  Jvp.cpp LinearSizes.cpp Lower.cpp Passes.cpp Program.cpp Requests.cpp Sides.cpp Singularities.cpp
-  SingularPart.cpp Tapes.cpp Transpose.cpp Unzip.cpp Workarounds.cpp
-  LINK ADAnalysis ADRules
+  Batch.cpp CustomRules.cpp DeadCode.cpp Decompose.cpp Derivation.cpp Derive.cpp Guards.cpp Jvp.cpp
+  LinearSizes.cpp Lower.cpp Passes.cpp Program.cpp Requests.cpp Sides.cpp SingularPart.cpp
+  Singularities.cpp Tapes.cpp Transpose.cpp Unzip.cpp
+  LINK ADRules
   DEPENDS ADPassesIncGen)

@@ -1,7 +1,8 @@
 // The derivatives of calls that carry their own rule.
 
-#include "AD/Support/Scalars.h"
-#include "AD/Support/Values.h"
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 #include "AD/Transforms/Derivation.h"
 
 #include "llvm/ADT/TypeSwitch.h"

@@ -2,7 +2,8 @@
 
 #include "AD/Transforms/Derivation.h"
 
-#include "AD/Support/Values.h"
+#include "AD/Builders/Inline.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

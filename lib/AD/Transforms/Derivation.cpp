@@ -1,8 +1,8 @@
 #include "AD/Transforms/Derivation.h"
 
-#include "AD/IR/CommonOps.h"
-#include "AD/Support/DeadCode.h"
-#include "AD/Support/Sizes.h"
+#include "AD/Upstream/CommonOps.h"
+#include "AD/Tape/StepSizes.h"
+#include "AD/Transforms/DeadCode.h"
 
 using namespace mlir;
 using namespace mlir::ad;

@@ -5,8 +5,8 @@
 
 #include "AD/Analysis/Linearity.h"
 #include "AD/IR/Rules.h"
-#include "AD/Support/Calls.h"
-#include "AD/Support/Sizes.h"
+#include "AD/Analysis/Calls.h"
+#include "AD/Builders/Sizes.h"
 #include "AD/Transforms/Program.h"
 
 #include "llvm/ADT/ScopeExit.h"

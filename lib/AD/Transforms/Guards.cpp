@@ -1,10 +1,12 @@
 #include "AD/Transforms/Guards.h"
 
 #include "AD/IR/ADOps.h"
-#include "AD/Support/Calls.h"
-#include "AD/Support/Nest.h"
-#include "AD/Support/Scalars.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Products.h"
+#include "AD/Builders/Generic.h"
+#include "AD/Builders/Inline.h"
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -21,7 +23,7 @@ static Scalar hasNaN(ImplicitLocOpBuilder &b, Value value) {
     // A sum is what every back end does best.
     auto complex = dyn_cast<ComplexType>(tensor.getElementType());
     Type type = getAccumulatorType(complex ? complex.getElementType() : tensor.getElementType());
-    Nest nest(b, getSizes(b, value));
+    GenericBuilder nest(b, getSizes(b, value));
     AffineMap all = nest.getIdentity();
     Scalar one(b, createConstant(b, type, 1));
     Value count = nest.accumulate(where(hasNaN(b, nest.read(value, all)), one, one.like(0)).getValue(),
@@ -79,28 +81,9 @@ void ad::lowerSignsAndRetries(Operation *root) {
 /// only if they are plain.
 static bool isInContraction(ScaleOp op) {
   auto generic = dyn_cast<linalg::GenericOp>(op->getParentOp());
-  if (!generic || generic->getNumResults() != 1 ||
-      !llvm::hasSingleElement(generic.getBody()->getOps<ScaleOp>()) || op.getDivide() || !op->hasOneUse() || !isa<arith::AddFOp>(*op->user_begin()) ||
-      generic.getNumReductionLoops() == 0)
-    return false;
-  SmallVector<AffineMap, 2> maps;
-  for (Value factor : op->getOperands()) {
-    if (auto widened = factor.getDefiningOp<arith::ExtFOp>())
-      factor = widened.getIn();
-    auto element = dyn_cast<BlockArgument>(factor);
-    if (!element || element.getOwner() != op->getBlock())
-      return false;
-    maps.push_back(generic.getMatchingIndexingMap(generic.getMatchingOpOperand(element)));
-  }
-  AffineMap output = generic.getIndexingMapsArray().back();
-  SmallVector<int64_t> sizes = generic.getStaticLoopRanges();
-  auto hasOwnLoop = [&](AffineMap own, AffineMap other) {
-    return llvm::any_of(llvm::seq(sizes.size()), [&](size_t loop) {
-      return sizes[loop] != 1 && output.isFunctionOfDim(loop) && own.isFunctionOfDim(loop) &&
-             !other.isFunctionOfDim(loop);
-    });
-  };
-  return hasOwnLoop(maps[0], maps[1]) && hasOwnLoop(maps[1], maps[0]);
+  return generic && generic->getNumResults() == 1 &&
+         llvm::hasSingleElement(generic.getBody()->getOps<ScaleOp>()) && op->hasOneUse() &&
+         isa<arith::AddFOp>(*op->user_begin()) && isMatrixProduct(generic, op);
 }
 
 static Value createPlainScale(ImplicitLocOpBuilder &b, Value lhs, Value rhs, bool divides) {

@@ -1,6 +1,8 @@
 // Forward mode: emits each op's primal and, if it is active, its tangent.
 
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Calls.h"
+#include "AD/Analysis/Shapes.h"
+#include "AD/Builders/Sizes.h"
 #include "AD/Transforms/Derivation.h"
 
 #include "mlir/IR/TypeUtilities.h"

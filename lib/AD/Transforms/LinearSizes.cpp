@@ -1,6 +1,8 @@
 // Finds the sizes of linear values, which a transpose needs and never computes.
 
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Shapes.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 #include "AD/Transforms/Derivation.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,12 +1,15 @@
 // Lowers the dialect to upstream ones, once no request is left.
 
-#include "AD/Support/Aliases.h"
-#include "AD/Support/Loops.h"
-#include "AD/Support/Values.h"
-#include "AD/Transforms/BufferCopies.h"
+#include "AD/Analysis/Calls.h"
+#include "AD/Builders/Inline.h"
+#include "AD/Builders/Scatter.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
+#include "AD/Upstream/Aliases.h"
+#include "AD/Upstream/BufferCopies.h"
 #include "AD/Transforms/Derivation.h"
 #include "AD/Transforms/Guards.h"
-#include "AD/Transforms/Workarounds.h"
+#include "AD/Upstream/LoopCarries.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -27,17 +30,6 @@ void ad::lowerLinearMarkers(Operation *root) {
     Sizes sizes = tensor ? getMixedValues(tensor.getShape(), zero.getSizes(), b) : Sizes();
     replaceOp(op, createZero(b, zero.getType(), sizes));
   });
-}
-
-static void lowerScatterAdd(ScatterAddOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Sizes sizes = getSizes(b, op.getUpdates());
-  replaceOp(op, createLoopNest(b, sizes, op.getDest(), [&](ValueRange indices, ValueRange sums) {
-              SmallVector<Value> position = inlineBlock(b, *op.getBody(), indices);
-              Value old = tensor::ExtractOp::create(b, sums[0], position);
-              Value sum = createSum(b, old, tensor::ExtractOp::create(b, op.getUpdates(), indices));
-              return SmallVector<Value>{tensor::InsertOp::create(b, sum, sums[0], position)};
-            }));
 }
 
 static void lowerToCall(Operation *op, bool hasBarriers) {
@@ -134,7 +126,7 @@ void ad::lowerDialect(Program &program) {
   lowerScales(program.module, options);
   if (options.lowerLinearOps) {
     protectBuffers(derived, calls);
-    program.module.walk(lowerScatterAdd);
+    program.module.walk([](ScatterAddOp op) { lowerToLoops(op); });
   }
   program.eraseUnusedFunctions();
 }

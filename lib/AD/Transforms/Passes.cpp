@@ -19,14 +19,14 @@ namespace {
 #define GEN_PASS_DEF_TRANSPOSEPASS
 #include "AD/Transforms/Passes.h.inc"
 
-LogicalResult runOnModule(ModuleOp module, Stage stage, const DifferentiateOptions &options) {
+LogicalResult runOnModule(ModuleOp module, RequestStage stage, const DifferentiateOptions &options) {
   FailureOr<llvm::StringMap<int>> orders = countOrders(module);
   if (failed(orders))
     return failure();
   Program program(module, options, std::move(*orders));
   if (failed(program.resolve(stage)))
     return failure();
-  if (stage != Stage::All) {
+  if (stage != RequestStage::All) {
     program.eraseUnusedFunctions();
     return success();
   }
@@ -42,7 +42,7 @@ constexpr size_t kStackPerFunction = size_t{32} << 10, kOrdinaryStack = size_t{4
                  kLargestStack = size_t{1} << 30;
 
 /// Each module is a symbol table, and so a program of its own.
-LogicalResult runStage(ModuleOp root, Stage stage, const DifferentiateOptions &options) {
+LogicalResult runStage(ModuleOp root, RequestStage stage, const DifferentiateOptions &options) {
   if (failed(checkNestingAndShapes(root, kMaxNestingToCompile)))
     return failure();
   WalkResult walked = root.walk([&](ModuleOp module) -> WalkResult {
@@ -74,13 +74,13 @@ struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
   using Base::Base;
   void getDependentDialects(DialectRegistry &registry) const override { registerRules(registry); }
   void runOnOperation() override {
-    if (failed(runStage(getOperation(), Stage::All,
+    if (failed(runStage(getOperation(), RequestStage::All,
                         {ties, strongZero, lowerLinearOps, checkNumerics, avoidsNaN})))
       signalPassFailure();
   }
 };
 
-template <template <typename> typename Base, Stage stage>
+template <template <typename> typename Base, RequestStage stage>
 struct StagePass : Base<StagePass<Base, stage>> {
   using Base<StagePass>::Base;
   void getDependentDialects(DialectRegistry &registry) const override { registerRules(registry); }
@@ -90,9 +90,9 @@ struct StagePass : Base<StagePass<Base, stage>> {
   }
 };
 
-using JvpPass = StagePass<impl::JvpPassBase, Stage::Jvp>;
-using UnzipPass = StagePass<impl::UnzipPassBase, Stage::Unzip>;
-using TransposePass = StagePass<impl::TransposePassBase, Stage::Transpose>;
+using JvpPass = StagePass<impl::JvpPassBase, RequestStage::Jvp>;
+using UnzipPass = StagePass<impl::UnzipPassBase, RequestStage::Unzip>;
+using TransposePass = StagePass<impl::TransposePassBase, RequestStage::Transpose>;
 
 } // namespace
 

@@ -1,8 +1,9 @@
 #include "AD/Transforms/Program.h"
 
 #include "AD/IR/Limits.h"
-#include "AD/Support/Calls.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Calls.h"
+#include "AD/Builders/Inline.h"
+#include "AD/Builders/Values.h"
 #include "AD/Transforms/Derivation.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -93,7 +94,7 @@ void Program::eraseUnusedFunctions() {
       erase(function);
 }
 
-LogicalResult Program::resolveOnce(Operation *user, Stage stage) {
+LogicalResult Program::resolveOnce(Operation *user, RequestStage stage) {
   if (!resolving.insert(user).second)
     return emitError(user->getLoc())
            << "cannot transform '@" << getOriginalName(cast<func::FuncOp>(user))
@@ -123,7 +124,7 @@ LogicalResult Program::prepare(func::FuncOp function) {
     if (prepared.contains(user))
       continue;
     if ((!isDerived(user) && failed(checkNestingAndShapes(user, kMaxNestingToDifferentiate))) ||
-        failed(resolveOnce(user, Stage::All)))
+        failed(resolveOnce(user, RequestStage::All)))
       return failure();
     user->walk(replacePoison);
     user->walk([&](Operation *op) {
@@ -155,7 +156,7 @@ LogicalResult Program::prepareRule(func::FuncOp function) {
   return success();
 }
 
-LogicalResult Program::resolve(Stage stage) {
+LogicalResult Program::resolve(RequestStage stage) {
   SetVector<Operation *> pending(roots.begin(), roots.end());
   CallGraph calls(symbols);
   for (size_t next = 0; next < pending.size(); ++next) {
@@ -166,12 +167,12 @@ LogicalResult Program::resolve(Stage stage) {
       return failure();
     // A stage leaves alone what it derived, and only a function that may run is resolved at all.
     auto add = [&](Operation *used) {
-      if (used && (stage == Stage::All || !isDerived(used)))
+      if (used && (stage == RequestStage::All || !isDerived(used)))
         pending.insert(used);
     };
     user->walk([&](Operation *op) {
       if (isa_and_present<ADDialect>(op->getDialect()))
-        add(stage == Stage::All || !isa<CustomTransposeOp>(op) ? calls.getCallee(op) : nullptr);
+        add(stage == RequestStage::All || !isa<CustomTransposeOp>(op) ? calls.getCallee(op) : nullptr);
       else if (op->getNumRegions() == 0)
         forEachUsed(op, symbols, add);
     });

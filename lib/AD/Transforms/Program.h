@@ -10,7 +10,7 @@
 namespace mlir::ad {
 
 /// How far a request is taken.
-enum class Stage { Jvp, Unzip, Transpose, All };
+enum class RequestStage { Jvp, Unzip, Transpose, All };
 
 /// A function that was split in two. `primal` takes the arguments that are not linear, and returns
 /// the results that are not, then new residuals. `linear` takes the residuals, then the rest.
@@ -28,7 +28,7 @@ public:
   Program(ModuleOp module, const DifferentiateOptions &options, llvm::StringMap<int> orders);
 
   /// Takes every request that may run as far as `stage`.
-  LogicalResult resolve(Stage stage);
+  LogicalResult resolve(RequestStage stage);
 
   /// Resolves the requests that a call of the function may reach, so that it can be transformed.
   LogicalResult prepare(func::FuncOp function);
@@ -71,7 +71,7 @@ private:
   };
 
   void adopt(func::FuncOp function, func::FuncOp origin, StringRef suffix);
-  LogicalResult resolveOnce(Operation *user, Stage stage);
+  LogicalResult resolveOnce(Operation *user, RequestStage stage);
 
   /// The ops at the top of the module that are visible outside it, or that nothing ever used.
   SmallVector<Operation *> roots;
@@ -82,7 +82,7 @@ private:
 };
 
 /// Takes the requests nested in one op as far as `stage`.
-LogicalResult resolveRequests(Program &program, Operation *root, Stage stage);
+LogicalResult resolveRequests(Program &program, Operation *root, RequestStage stage);
 
 /// Replaces each tape by its residuals, in signatures too.
 LogicalResult flattenTapes(ModuleOp module);

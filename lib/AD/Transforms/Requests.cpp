@@ -1,8 +1,11 @@
 // Replaces requests by calls of derived functions.
 
-#include "AD/Support/Constants.h"
-#include "AD/Support/Rows.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Constants.h"
+#include "AD/Builders/Inline.h"
+#include "AD/Builders/Rows.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
+#include "AD/Tape/Packing.h"
 #include "AD/Transforms/Derivation.h"
 #include "AD/Transforms/Singularities.h"
 
@@ -21,18 +24,18 @@ namespace mlir::ad {
 
 class RequestResolver {
 public:
-  RequestResolver(Program &program, Stage stage)
+  RequestResolver(Program &program, RequestStage stage)
       : program(program), stage(stage), b(program.module.getLoc(), program.module.getContext()) {}
 
   LogicalResult resolveAll(Operation *root) {
-    if (isFor(Stage::Unzip))
+    if (isFor(RequestStage::Unzip))
       while (TapeOfType tape = findUnresolvedTape(root))
         if (failed(resolveTape(tape, root->getLoc())))
           return failure();
     SmallVector<Operation *> requests;
     root->walk([&](Operation *op) {
       if (isa<JvpOp, VjpOp, GradOp, TransposeOp, BatchOp, OneSidedOp, LinearOp>(op) ||
-          (stage == Stage::Jvp && isa<LinearizeOp, PushforwardOp, PullbackOp>(op)))
+          (stage == RequestStage::Jvp && isa<LinearizeOp, PushforwardOp, PullbackOp>(op)))
         requests.push_back(op);
     });
     for (Operation *op : requests)
@@ -44,26 +47,26 @@ public:
 private:
   using Derived = Program::Derived;
 
-  bool isFor(Stage own) const { return stage == own || stage == Stage::All; }
+  bool isFor(RequestStage own) const { return stage == own || stage == RequestStage::All; }
 
   LogicalResult resolve(Operation *op) {
     b.setLoc(op->getLoc());
     b.setInsertionPoint(op);
     return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-        .Case([&](JvpOp request) { return isFor(Stage::Jvp) ? resolveJvp(request) : success(); })
+        .Case([&](JvpOp request) { return isFor(RequestStage::Jvp) ? resolveJvp(request) : success(); })
         .Case<VjpOp, GradOp, LinearizeOp, PushforwardOp, PullbackOp>([&](auto request) {
-          if (stage == Stage::Jvp)
+          if (stage == RequestStage::Jvp)
             return nameJvp(request);
           if constexpr (llvm::is_one_of<decltype(request), VjpOp, GradOp>::value)
-            if (isFor(Stage::Unzip))
+            if (isFor(RequestStage::Unzip))
               return resolveReverse(request);
           return success();
         })
         .Case([&](TransposeOp request) {
-          return isFor(Stage::Transpose) ? resolveTranspose(request) : success();
+          return isFor(RequestStage::Transpose) ? resolveTranspose(request) : success();
         })
         .Case([&](BatchOp request) {
-          return stage == Stage::All ? resolveBatch(request) : success();
+          return stage == RequestStage::All ? resolveBatch(request) : success();
         })
         .Case([&](OneSidedOp request) { return resolveOneSided(request); })
         .Case([&](LinearOp region) { return resolveLinear(region); })
@@ -166,7 +169,7 @@ private:
     if (jvpName && failed(program.prepare(derived.jvp = program.lookup(jvpName))))
       return failure();
     if (failed(deriveJvp(derived, function, wrt,
-                         stage == Stage::All ? std::optional(sweeps) : std::nullopt)) ||
+                         stage == RequestStage::All ? std::optional(sweeps) : std::nullopt)) ||
         failed(unzip(derived, function, wrt, needsTranspose)))
       return failure();
     return derived.retry && needsTranspose ? unzip(*derived.retry, function, wrt, true) : success();
@@ -189,11 +192,11 @@ private:
              << program.getOriginalName(function)
              << "' depends on a tangent; a custom JVP must compute its primal results without them";
     Positions tangents = getRange(parts->residuals.size(), wrt.size());
-    if (needsTranspose && stage == Stage::All) {
+    if (needsTranspose && stage == RequestStage::All) {
       derived.transposed = derivation.transpose(parts->linear, tangents, getRange(0, terms.size()));
       if (!derived.transposed)
         return failure();
-    } else if (stage == Stage::Unzip) {
+    } else if (stage == RequestStage::Unzip) {
       wrapInLinearOp(parts->linear, wrt.size());
     }
     derived.unzipped = *parts;
@@ -264,7 +267,7 @@ private:
         results.clear();
     }
     SmallVector<Value> tape = getTapeValues(derived.unzipped, primalCall, op.getWrt());
-    if (stage == Stage::Unzip)
+    if (stage == RequestStage::Unzip)
       tape = unpack(pack(tape));
     return replace(op, join<Value>(results, retryReverse(derived, pullBack(derived, tape, seeds),
                                                          primalCall.getOperands(), seeds, op.getWrt())));
@@ -444,7 +447,7 @@ private:
         failed(Linearity(derivation.flows, checked, select(checked.getArguments(), linear))
                    .verifyTerms(&checked.front().back(), checked.front().back().getOperands())))
       return failure();
-    if (stage == Stage::All) {
+    if (stage == RequestStage::All) {
       b.setInsertionPoint(op);
       return replace(op, inlineBlock(b, body, op.getInputs()));
     }
@@ -452,12 +455,12 @@ private:
   }
 
   Program &program;
-  Stage stage;
+  RequestStage stage;
   ImplicitLocOpBuilder b;
 };
 
 } // namespace mlir::ad
 
-LogicalResult ad::resolveRequests(Program &program, Operation *root, Stage stage) {
+LogicalResult ad::resolveRequests(Program &program, Operation *root, RequestStage stage) {
   return RequestResolver(program, stage).resolveAll(root);
 }

@@ -1,7 +1,8 @@
 // Takes one side at each kink of `abs`.
 
-#include "AD/Support/Scalars.h"
-#include "AD/Support/Values.h"
+#include "AD/Builders/Inline.h"
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Values.h"
 #include "AD/Transforms/Derivation.h"
 #include "AD/Transforms/Singularities.h"
 

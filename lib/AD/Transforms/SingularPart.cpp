@@ -1,7 +1,9 @@
 // Rewrites the products of a JVP that `PoleAnalysis` found.
 
-#include "AD/Support/Scalars.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Products.h"
+#include "AD/Builders/Inline.h"
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Values.h"
 #include "AD/Transforms/Derivation.h"
 #include "AD/Transforms/Singularities.h"
 

@@ -1,7 +1,8 @@
 #include "AD/Transforms/Singularities.h"
 
-#include "AD/Support/Scalars.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Calls.h"
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Values.h"
 #include "AD/Transforms/Derivation.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -1,6 +1,8 @@
 // Reverse mode's sweep: visits the linear ops last to first, and sums cotangents.
 
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Shapes.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 #include "AD/Transforms/Derivation.h"
 
 using namespace mlir;
@@ -8,6 +10,8 @@ using namespace mlir::ad;
 
 namespace {
 
+/// Keeps one running sum for each linear value, which is null while it is zero. A 16-bit value
+/// with several terms is summed in f32, and narrowed when a rule asks for its cotangent.
 class Transposer final : public TransposeBuilder {
 public:
   Transposer(Derivation &derivation, func::FuncOp source, const Positions &linear)
@@ -61,6 +65,7 @@ public:
         getLinearSizes(*this, value, linearity, [&](Value known) { return lookup(known); });
     if (succeeded(sizes))
       return *sizes;
+    // The error has been reported. Any sizes will do for the rule to finish.
     hasFailed = true;
     ArrayRef<int64_t> shape = cast<RankedTensorType>(value.getType()).getShape();
     return llvm::map_to_vector<6>(shape, [&](int64_t size) -> OpFoldResult {
@@ -69,6 +74,7 @@ public:
     });
   }
 
+  /// A rule may transpose one block several times, so each time starts with no sums.
   void emitResiduals(Block &block) override {
     for (Value argument : block.getArguments())
       cotangents.erase(argument);
@@ -102,6 +108,7 @@ public:
 
   Derivation &derivation;
   Linearity linearity;
+  /// A transpose is not given its linear arguments, only their sizes.
   DenseMap<Value, Sizes> argumentSizes;
   bool hasFailed = false;
 
@@ -142,6 +149,7 @@ private:
     return cast<TransposeRule>(op).transpose(*this);
   }
 
+  /// Calls the callee's transpose, which is derived for just the results that have cotangents.
   LogicalResult emitCall(Operation *call) {
     Positions linear = linearity.getLinear(call->getOperands()), results;
     if (linear.empty())
@@ -177,6 +185,7 @@ private:
 
 } // namespace
 
+/// Whether some op gives both linear values and others, as a loop of a user's linear function may.
 static bool hasMixedOp(func::FuncOp function, const Linearity &linearity) {
   return function.getBody()
       .walk([&](Operation *op) {
@@ -199,6 +208,7 @@ func::FuncOp Derivation::transpose(func::FuncOp function, const Positions &linea
   if (failed(b.linearity.verifyTerms(exit, terms)))
     return nullptr;
 
+  // The transpose takes the other arguments, the dynamic sizes of the linear ones, and cotangents.
   Positions others = getOthers(linear, source.getNumArguments());
   SmallVector<Value> inputs = select(source.getArguments(), linear);
   SmallVector<Type> types = select(source.getArgumentTypes(), others);
@@ -213,6 +223,8 @@ func::FuncOp Derivation::transpose(func::FuncOp function, const Positions &linea
   ValueRange sizes = arguments.take_front(countBeforeCotangents).drop_front(others.size());
   b.setInsertionPointToEnd(&transposed.front());
 
+  // A sweep runs backward, so all that is not linear must be known before it starts. Where that is
+  // interwoven with linear work, the function is unzipped: its primal runs, and then the sweep.
   bool needsSizes = !unzipped.contains(function) && !hasResidualSizes(source, linear);
   if (needsSizes || (!unzipped.contains(function) && hasMixedOp(source, b.linearity))) {
     func::FuncOp whole = needsSizes ? addResidualSizes(function, linear) : function;
@@ -236,6 +248,7 @@ func::FuncOp Derivation::transpose(func::FuncOp function, const Positions &linea
   }
 
   auto emitting = beginEmitting();
+  // Set before the body is emitted, so that a recursive call finds it.
   entry->second = transposed;
   b.map(select(source.getArguments(), others), arguments.take_front(others.size()));
   for (Value input : inputs) {

@@ -1,8 +1,10 @@
 // Splits a function into the part that is linear in some arguments, and the primal that it needs.
 
-#include "AD/Support/Packing.h"
-#include "AD/Support/Residuals.h"
-#include "AD/Support/Values.h"
+#include "AD/Analysis/Calls.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
+#include "AD/Tape/Packing.h"
+#include "AD/Tape/Residuals.h"
 #include "AD/Transforms/Derivation.h"
 
 #include "mlir/Transforms/RegionUtils.h"

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from mlir_ad import errors
 from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES, canonical_dtype
 from mlir_ad._core.locations import Location
+from mlir_ad._ir import array_functions, errors
 from mlir_ad._ir.sizes import DynamicSize, Shape
 from mlir_ad._ir.types import ELEMENT_TYPES, ArrayType, DType
 
@@ -266,9 +266,7 @@ def to_operand(x: ArrayLike) -> Any:
                 raise OverflowError(f"the integer {x} does not fit 64 bits; use a float") from None
             return wrap(np.array(x, np.uint64), weak=True)
     if kind is DynamicSize or isinstance(x, list | tuple):
-        from mlir_ad.numpy import array
-
-        return array(x)
+        return array_functions.numpy["array"](x)
     if isinstance(x, np.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask; pass `x.filled(value)` instead")
     has_dlpack = hasattr(x, "__dlpack__") and not hasattr(x, "__array__")
@@ -319,3 +317,10 @@ def release(operand: Any) -> Any:
 
 def contents_of(operand: Any) -> np.ndarray | None:
     return operand._contents() if isinstance(operand, Tracer) else operand
+
+
+def abstract_type(x: Any) -> ArrayType:
+    """The type of an array, or of anything with a `shape` and a `dtype`."""
+    if isinstance(x, np.ndarray | Tracer) or not (hasattr(x, "shape") and hasattr(x, "dtype")):
+        return type_of(to_operand(x))
+    return ArrayType(tuple(x.shape), np.dtype(x.dtype), getattr(x, "weak_type", False))

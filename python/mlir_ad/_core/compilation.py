@@ -52,15 +52,15 @@ def make_program(
     compiled: _native.Compiled,
     arguments: Iterable[ArrayType],
     results: Iterable[ArrayType],
-) -> _native.Program:
+) -> _native.NativeFunction:
     callbacks = [
         (function.run, _describe(function.argument_types), _describe(function.result_types))
         for function in module.host_functions
     ]
-    return _native.Program(compiled, _describe(arguments), _describe(results), callbacks)
+    return _native.NativeFunction(compiled, _describe(arguments), _describe(results), callbacks)
 
 
-def compile_function(function: Function, options: Options) -> _native.Program:
+def compile_function(function: Function, options: Options) -> _native.NativeFunction:
     module = link(function)
     compiled = compile_module(module, options)
     return make_program(module, compiled, function.argument_types, function.result_types)

@@ -48,7 +48,7 @@ def _open_sizes(ones: Iterable[bool]) -> Shape:
 @functools.lru_cache(maxsize=4096)
 def _any_size_kernel(
     primitive: Primitive, settings: options.Options, *patterns: tuple[Any, ...]
-) -> _native.Program:
+) -> _native.NativeFunction:
     b = Builder()
     operands = [
         b.add_argument(ArrayType(_open_sizes(ones), dtype, weak and dtype.kind != "b"))
@@ -67,7 +67,7 @@ def _any_size_kernel(
 @functools.lru_cache(maxsize=256)
 def _fixed_size_kernel(
     primitive: Primitive, settings: options.Options, *types: ArrayType
-) -> _native.Program:
+) -> _native.NativeFunction:
     b = Builder()
     results = primitive.emit(b, [b.add_argument(type) for type in types])
     return compile_function(b.finish(primitive.name, results), settings)

@@ -1,14 +1,13 @@
 """Builds the text of one function.
 
 MLIR parses a line in less time than Python needs to make the same op through bindings, and text
-can be hashed, spliced and pickled as it is.
+can be hashed and pickled as it is.
 """
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -29,7 +28,6 @@ from mlir_ad._ir.sizes import (
 from mlir_ad._ir.types import ArrayType, format_dense, quote
 
 UNKNOWN_LOCATION = "loc(unknown)"
-_PARAMETER = re.compile(r"%[an]\d+")
 
 
 class Value:
@@ -213,18 +211,10 @@ class Builder:
         return passed + [self.index(size) for size in function.free_sizes]
 
     def inline(self, function: Function, arguments: Sequence[Value]) -> list[Value]:
-        """Splices in the body of `function`, so that the passes see each loop whole."""
-        parameters = [f"%a{i}" for i in range(len(arguments))]
-        parameters += [f"%n{i}" for i in range(len(function.free_sizes))]
-        passed = dict(zip(parameters, self.operands_for(function, arguments), strict=True))
-        prefix = f"{self.fresh_name()}_"
-
-        def rename(text: str) -> str:
-            return _PARAMETER.sub(lambda found: passed[found[0]], text.replace("%v", prefix))
-
-        self._lines.append(rename(function.body))
-        self._references.update((d.name, d) for d in function.references)
-        return [*map(self.adopt, map(rename, function.results), result_types_of_call(function))]
+        """A call that the compiler replaces by the body of `function`, before any pass runs."""
+        passed = ", ".join(self.operands_for(function, arguments))
+        call = f"func.call {self.refer(function)}({passed}) {{traced.inline}} : {function.type}"
+        return self.multi_op(call, result_types_of_call(function))
 
 
 def _note_sizes(sources: dict[Symbol, tuple[Value, int]], value: Value) -> None:

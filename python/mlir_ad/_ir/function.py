@@ -64,12 +64,14 @@ class Function:
     location: str
     #: The symbols that the body names.
     references: tuple[Definition, ...]
+    #: Attributes that ask the compiler to change the function; see `Marks.h`.
+    marks: tuple[str, ...] = ()
 
     @functools.cached_property
     def name(self) -> str:
         types = repr([(t.mlir, t.dtype, t.weak) for t in self.argument_types + self.result_types])
         label = re.sub(r"\W+", "_", self.label, flags=re.ASCII).strip("_0123456789") or "f"
-        return f"{label}_{digest(types, self.body, *self.results)}"
+        return f"{label}_{digest(types, self.body, *self.results, *self.marks)}"
 
     @property
     def type(self) -> str:
@@ -80,9 +82,10 @@ class Function:
         arguments += [f"%n{i}: index" for i in range(len(self.free_sizes))]
         types = ", ".join(t.mlir for t in self.result_types)
         returned = f"{', '.join(self.results)} : {types}" if types else ""
+        marks = f" attributes {{{', '.join(self.marks)}}}" if self.marks else ""
         return (
             f"func.func {'' if is_public else 'private '}@{self.name}"
-            f"({', '.join(f'{a} {self.location}' for a in arguments)}) -> ({types}) {{\n"
+            f"({', '.join(f'{a} {self.location}' for a in arguments)}) -> ({types}){marks} {{\n"
             f"{self.body}\nreturn {returned} {self.location}\n}} {self.location}"
         )
 
@@ -91,19 +94,20 @@ class Function:
         types = tuple(self.result_types[i] for i in positions)
         return dataclasses.replace(self, results=results, result_types=types)
 
+    @functools.cached_property
+    def has_effects(self) -> bool:
+        return any(map(_has_effects, self.references))
+
     def without_effects(self) -> Function:
         """The function for a second run, which must not print again."""
-        body, references = self.body, []
-        for old in self.references:
-            if isinstance(old, HostFunction) and not old.result_types:
-                body = re.sub(rf"^func\.call @{old.name}\(.*$", "", body, flags=re.MULTILINE)
-                continue
-            references.append(old.without_effects() if isinstance(old, Function) else old)
-            if references[-1] is not old:
-                body = body.replace(f"@{old.name}", f"@{references[-1].name}")
-        if body == self.body:
-            return self
-        return dataclasses.replace(self, body=body, references=tuple(references))
+        return self._marked("traced.silent") if self.has_effects else self
+
+    def without_dead_code(self) -> Function:
+        """The passes check every op on a linear value, whether or not a result needs it."""
+        return self._marked("traced.pruned")
+
+    def _marked(self, mark: str) -> Function:
+        return dataclasses.replace(self, marks=tuple(sorted({*self.marks, mark})))
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -119,6 +123,14 @@ class Function:
 
 
 Definition = Function | HostFunction | Library
+
+
+def _has_effects(definition: Definition) -> bool:
+    if isinstance(definition, Library):
+        return any(map(_has_effects, definition.references))
+    if isinstance(definition, HostFunction):
+        return not definition.result_types
+    return definition.has_effects
 
 
 def signature(

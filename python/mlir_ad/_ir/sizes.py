@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from mlir_ad.errors import DynamicSizeError
+from mlir_ad._ir import array_functions
+from mlir_ad._ir.errors import DynamicSizeError
 
 # Sizes are annotated loosely: nearly all code treats a `DynamicSize` as the int that it stands for.
 Size = Any
@@ -76,9 +77,7 @@ def _as_array(name: str, reflected: bool = False) -> Callable[[DynamicSize, Any]
     """An operator that treats the size as a weakly typed integer array."""
 
     def method(self: DynamicSize, other: Any) -> Any:
-        from mlir_ad import numpy
-
-        return getattr(numpy, name)(*((other, self) if reflected else (self, other)))
+        return array_functions.numpy[name](*((other, self) if reflected else (self, other)))
 
     return method
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
+from mlir_ad._ir.errors import DynamicSizeError
 from mlir_ad._ir.sizes import Shape, as_key, is_dynamic, is_static
-from mlir_ad.errors import DynamicSizeError
 
 DType = np.dtype[Any]
 

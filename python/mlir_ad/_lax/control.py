@@ -4,154 +4,40 @@ import builtins
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mlir_ad._core import options, trees
-from mlir_ad._core.array import ArrayLike, Tracer, contents_of, to_operand, type_of
+from mlir_ad._core import containers as tree, trees
+from mlir_ad._core.array import ArrayLike, Tracer, to_operand, type_of
 from mlir_ad._core.dispatch import ambient_trace
 from mlir_ad._core.dtypes import promote
 from mlir_ad._core.staging import Closure, label_of, stage
-from mlir_ad._ir.sizes import Size, is_dynamic, larger, may_agree, shapes_may_agree
+from mlir_ad._ir.sizes import is_dynamic, larger, shapes_may_agree
 from mlir_ad._ir.types import BOOL, INT64, UINT64, ArrayType
-from mlir_ad._numpy.arguments import as_shape, promote_args
-from mlir_ad._numpy.integers import adopt, clamp
+from mlir_ad._numpy.creation import asarray
+from mlir_ad._numpy.joining import concatenate
 from mlir_ad._primitives import control
-from mlir_ad._primitives.elementwise import ShapeError, convert
+from mlir_ad._primitives.arguments import promote_args
+from mlir_ad._primitives.elementwise import convert
+from mlir_ad._primitives.integers import adopt, clamp
+from mlir_ad._transforms.batching import vmap
+from mlir_ad._transforms.scan import (
+    STEP_TYPE,
+    Carry,
+    check_checkpoint,
+    length_of,
+    runs_in_python,
+    scan,
+)
 
-_STEP_TYPE = ArrayType((), INT64, weak=True)
 _MISSING: Any = ...
-
-
-def _runs_in_python(*operands: Any) -> bool:
-    is_staging = ambient_trace.get() is not None or any(contents_of(x) is None for x in operands)
-    return options.current().disable_jit and not is_staging
-
-
-def _check_checkpoint(checkpoint: str | None) -> None:
-    if checkpoint not in (None, "sqrt", "log"):
-        raise ValueError(f"checkpoint must be None, 'sqrt' or 'log', but got {checkpoint!r}")
-
-
-class _Carry:
-    """The state of a loop. A Python scalar in it takes the dtype that the body gives it."""
-
-    def __init__(self, loop: str, initial: Any) -> None:
-        self._loop = loop
-        self.leaves, self._structure = trees.flatten_operands(initial)
-
-    @property
-    def types(self) -> list[ArrayType]:
-        return [*builtins.map(type_of, self.leaves)]
-
-    def rebuild(self, leaves: Sequence[Any]) -> Any:
-        return trees.unflatten(self._structure, leaves[: len(self.leaves)])
-
-    def flatten_next(self, carry: Any) -> list[Any]:
-        leaves, structure = trees.flatten_operands(carry)
-        if structure != self._structure:
-            raise TypeError(
-                f"the body of {self._loop} must return a carry like the one that it takes, "
-                f"{trees.describe(self._structure)}, but returned {trees.describe(structure)}"
-            )
-        results = []
-        for i, (x, type) in enumerate(zip(leaves, self.types, strict=True)):
-            given = type_of(x)
-            dtype, weak = promote([given, type])
-            fits = (given.dtype == dtype or given.weak) and (type.dtype == dtype or type.weak)
-            if not fits or not shapes_may_agree(given.shape, type.shape):
-                raise TypeError(
-                    f"the carry of {self._loop} must keep its shape and dtype, but leaf {i} goes "
-                    f"in as {type} and comes out as {given}. Start it with that shape and dtype."
-                )
-            results.append(adopt(x, dtype, weak))
-        return results
-
-    def trace(
-        self, body: Callable[..., Any], before: Sequence[ArrayType], after: Sequence[ArrayType]
-    ) -> Closure:
-        """Traces `body(*before, *carry, *after)`, until the carry's types settle."""
-        while True:
-            closure, _ = stage(self._loop, body, [*before, *self.types, *after])
-            pairs = list(zip(self.leaves, closure.function.result_types, strict=False))
-            if all(type_of(x)[1:] == type[1:] for x, type in pairs):
-                return closure
-            self.leaves = [adopt(x, type.dtype, type.weak) for x, type in pairs]
-
-
-def _length_of(sequences: Sequence[Any], length: Any) -> Size:
-    if any(not x.ndim for x in sequences):
-        raise ShapeError("scan runs along the first axis of xs, but got a scalar there")
-    lengths = [x.shape[0] for x in sequences] + ([] if length is None else [*as_shape(length)])
-    if not lengths:
-        raise ValueError("scan needs xs or a length")
-    if not all(may_agree(each, lengths[0]) for each in lengths):
-        raise ShapeError(f"scan needs one length for all of xs, but got {lengths}")
-    for each in lengths[1:]:
-        for a, b in ((each, lengths[0]), (lengths[0], each)):
-            control.require_at_least(a, b, "scan needs one length for all of xs")
-    return lengths[0]
-
-
-def scan(
-    f: Callable[[Any, Any], tuple[Any, Any]],
-    init: Any,
-    xs: Any = None,
-    length: int | None = None,
-    reverse: bool = False,
-    unroll: int | bool = 1,
-    *,
-    checkpoint: str | None = None,
-) -> tuple[Any, Any]:
-    """Runs `carry, y = f(carry, x)` along the first axis of `xs`. Returns the carry and all `y`.
-
-    With `checkpoint`, reverse mode recomputes steps, so that its memory grows as the "sqrt" or the
-    "log" of the length. `unroll` is accepted as in JAX, and has no effect.
-    """
-    _check_checkpoint(checkpoint)
-    carry = _Carry("scan", init)
-    sequences, structure = trees.flatten_operands(xs)
-    count, steps = len(carry.leaves), _length_of(sequences, length)
-    output_structure: Any = None
-
-    def body(_: Any, *leaves: Any) -> list[Any]:
-        nonlocal output_structure
-        result = f(carry.rebuild(leaves), trees.unflatten(structure, leaves[count:]))
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            got = trees.describe(trees.flatten(result)[1])
-            raise TypeError(f"the body of scan must return a pair (carry, y), but returned {got}")
-        outputs, output_structure = trees.flatten_operands(result[1])
-        return [*carry.flatten_next(result[0]), *outputs]
-
-    if _runs_in_python() and steps:
-        results = _scan_in_python(
-            body, carry.leaves, sequences, range(steps)[:: -1 if reverse else 1]
-        )
-    else:
-        rows = [type_of(x).with_shape(x.shape[1:]) for x in sequences]
-        closure = carry.trace(body, [_STEP_TYPE], rows)
-        results = control.scan(closure, steps, carry.leaves, sequences, reverse, checkpoint)
-    return carry.rebuild(results), trees.unflatten(output_structure, results[count:])
-
-
-def _scan_in_python(body: Any, carry: list[Any], sequences: list[Any], steps: range) -> list[Any]:
-    from mlir_ad.numpy import asarray, stack
-
-    rows = {}
-    for step in steps:
-        results = body(step, *builtins.map(asarray, carry), *(asarray(x[step]) for x in sequences))
-        carry, rows[step] = results[: len(carry)], results[len(carry) :]
-    return [*carry, *builtins.map(stack, zip(*(rows[step] for step in sorted(rows)), strict=True))]
 
 
 def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
     """Applies `f` along the first axis in a loop, to `batch_size` elements at a time."""
     if batch_size is None:
         return scan(lambda _, x: (None, f(x)), None, xs)[1]
-    from mlir_ad import numpy as xp, tree
-    from mlir_ad._transforms.batching import vmap
-
     if batch_size < 1:
         raise ValueError(f"batch_size must be positive, but is {batch_size}")
-    xs = tree.map(xp.asarray, xs)
-    length = _length_of(tree.leaves(xs), None)
+    xs = tree.map(asarray, xs)
+    length = length_of(tree.leaves(xs), None)
     batches = length // batch_size
     whole = batches * batch_size
     if batches == 0:
@@ -161,7 +47,7 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
     if whole == length:
         return results
     rest = vmap(f)(tree.map(lambda x: x[whole:], xs))
-    return tree.map(lambda *parts: xp.concatenate(parts), results, rest)
+    return tree.map(lambda *parts: concatenate(parts), results, rest)
 
 
 def _scalar(what: str, x: ArrayLike, kinds: str) -> Any:
@@ -185,14 +71,14 @@ def fori_loop(
 
     The bounds may be traced, in reverse mode too. For `checkpoint`, see `scan`.
     """
-    _check_checkpoint(checkpoint)
+    check_checkpoint(checkpoint)
     bounds = promote_args(*(_scalar("a bound of fori_loop", x, "iu") for x in (lower, upper)))
-    if _runs_in_python(*bounds):
+    if runs_in_python(*bounds):
         for i in range(*bounds):
             init_val = body_fun(i, trees.as_arguments(init_val))
         return init_val
     dtype, weak = promote(builtins.map(type_of, bounds))
-    carry = _Carry("fori_loop", init_val)
+    carry = Carry("fori_loop", init_val)
     starts_at_zero = isinstance(lower, int) and lower == 0
 
     def body(step: Any, *leaves: Any) -> list[Any]:
@@ -201,7 +87,7 @@ def fori_loop(
             body_fun(i if starts_at_zero else i + bounds[0], carry.rebuild(leaves))
         )
 
-    closure = carry.trace(body, [_STEP_TYPE], [])
+    closure = carry.trace(body, [STEP_TYPE], [])
     # Outside `jit` the count stays an operand, so that another count compiles nothing.
     if ambient_trace.get() and not any(isinstance(x, Tracer) for x in (lower, upper)):
         start, stop = (x if is_dynamic(x) else int(x) for x in (lower, upper))
@@ -216,13 +102,13 @@ def while_loop(
     cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any
 ) -> Any:
     """Runs `value = body_fun(value)` while `cond_fun(value)`. It has both modes of derivative."""
-    if _runs_in_python():
+    if runs_in_python():
         # Under `vmap` the condition can be without a value, and the rest of the loop is traced.
-        while _runs_in_python(proceed := cond_fun(init_val := trees.as_arguments(init_val))):
+        while runs_in_python(proceed := cond_fun(init_val := trees.as_arguments(init_val))):
             if not proceed:
                 return init_val
             init_val = body_fun(init_val)
-    carry = _Carry("while_loop", init_val)
+    carry = Carry("while_loop", init_val)
     body = carry.trace(lambda *leaves: carry.flatten_next(body_fun(carry.rebuild(leaves))), [], [])
     test, _ = stage(
         "while_loop",
@@ -237,7 +123,7 @@ def while_loop(
 def _branch(name: str, selector: Any, branches: Sequence[Callable[..., Any]], operands: Any) -> Any:
     if not branches or not all(builtins.map(callable, branches)):
         raise TypeError(f"the branches of {name} must be functions, and at least one")
-    if _runs_in_python(selector):
+    if runs_in_python(selector):
         return branches[min(max(int(selector), 0), len(branches) - 1)](
             *trees.as_arguments(operands)
         )

@@ -7,8 +7,8 @@ from typing import Any
 from mlir_ad._core import order, trees
 from mlir_ad._core.array import type_of
 from mlir_ad._core.dispatch import innermost_trace
-from mlir_ad._core.eager import EagerTrace
 from mlir_ad._core.staging import Closure, stage
+from mlir_ad._eager.traces import EagerTrace
 from mlir_ad._ir.sizes import shapes_may_agree
 from mlir_ad._ir.types import is_inexact
 from mlir_ad._lax.operations import stop_gradient

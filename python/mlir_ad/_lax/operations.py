@@ -4,19 +4,20 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mlir_ad import tree
+from mlir_ad._core import containers as tree
 from mlir_ad._core.array import Array, ArrayLike, to_operand
 from mlir_ad._ir import formulas
 from mlir_ad._numpy import contraction, elementwise as ops, joining, shaping
-from mlir_ad._numpy.arguments import promote_inexact
 from mlir_ad._numpy.contraction import paired_product, product_operands
 from mlir_ad._numpy.creation import asarray
 from mlir_ad._numpy.indexing import index_along
 from mlir_ad._numpy.joining import stack
 from mlir_ad._numpy.reductions import accumulate
 from mlir_ad._numpy.searching import argsort
-from mlir_ad._numpy.shaping import flip, moveaxis
+from mlir_ad._numpy.shaping import flip
 from mlir_ad._numpy.taking import take_along_axis
+from mlir_ad._primitives.arguments import promote_inexact
+from mlir_ad._primitives.axes import moveaxis, transpose as transpose_axes
 from mlir_ad._transforms import linearization
 
 
@@ -73,7 +74,7 @@ def reshape(
     operand: ArrayLike, new_sizes: Sequence[int], dimensions: Sequence[int] | None = None
 ) -> Array:
     """The elements in another shape, after the axes are put in the order `dimensions`."""
-    x = operand if dimensions is None else shaping.transpose(operand, dimensions)
+    x = operand if dimensions is None else transpose_axes(operand, dimensions)
     return shaping.reshape(x, new_sizes)
 
 

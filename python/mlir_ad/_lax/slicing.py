@@ -6,14 +6,14 @@ from typing import Any
 
 from mlir_ad._core.array import Array, ArrayLike, release, to_operand, type_of
 from mlir_ad._ir.sizes import Shape, is_at_least, larger, smaller
-from mlir_ad._numpy.arguments import as_axis, as_result, as_shape, as_sizes, with_size
 from mlir_ad._numpy.dtypes import result_type
 from mlir_ad._numpy.indexing import get_item, index_along
-from mlir_ad._numpy.integers import adopt
 from mlir_ad._numpy.shaping import expand_dims, ndim, squeeze
 from mlir_ad._primitives import control, indexing, layout
+from mlir_ad._primitives.arguments import as_axis, as_result, as_shape, as_sizes, with_size
 from mlir_ad._primitives.elementwise import ShapeError
 from mlir_ad._primitives.indexing import Span
+from mlir_ad._primitives.integers import adopt
 
 
 def _spans(name: str, x: Any, starts: Any, lengths: Shape) -> list[Span]:

@@ -11,9 +11,9 @@ from mlir_ad._lax.slicing import pad
 from mlir_ad._numpy import elementwise as ops
 from mlir_ad._numpy.contraction import product_operands, sum_products
 from mlir_ad._numpy.indexing import get_item
-from mlir_ad._numpy.integers import adopt
 from mlir_ad._primitives import layout, reduction
 from mlir_ad._primitives.elementwise import ShapeError
+from mlir_ad._primitives.integers import adopt
 
 Padding = str | Sequence[Sequence[int]]
 

@@ -11,10 +11,10 @@ from mlir_ad._core.dispatch import ambient_trace
 from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES
 from mlir_ad._ir.sizes import DynamicSize
 from mlir_ad._ir.types import ELEMENT_TYPES, is_inexact
-from mlir_ad._numpy import integers
-from mlir_ad._numpy.arguments import promote_args, promote_compared, promote_inexact
 from mlir_ad._numpy.elementwise import overflows_half
 from mlir_ad._numpy.indexing import get_item
+from mlir_ad._primitives import integers
+from mlir_ad._primitives.arguments import promote_args, promote_compared, promote_inexact
 
 Method = Callable[..., Any]
 

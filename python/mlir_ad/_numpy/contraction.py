@@ -6,15 +6,16 @@ from typing import Any
 
 import opt_einsum
 
-from mlir_ad._core.array import Array, ArrayLike, to_operand, type_of
+from mlir_ad._core.array import Array, ArrayLike, to_operand
 from mlir_ad._core.dtypes import canonical_dtype
 from mlir_ad._ir.sizes import Shape, Size, is_dynamic, is_one, may_agree
 from mlir_ad._ir.types import FLOAT32, kind_of
-from mlir_ad._numpy.arguments import as_axes, promote_args, promote_inexact
 from mlir_ad._numpy.elementwise import conjugate, multiply
 from mlir_ad._numpy.joining import stack, unstack
-from mlir_ad._numpy.shaping import expand_dims, flip, moveaxis, ravel, reshape
+from mlir_ad._numpy.shaping import expand_dims, ravel, reshape
 from mlir_ad._primitives import layout, reduction
+from mlir_ad._primitives.arguments import as_axes, promote_args
+from mlir_ad._primitives.axes import moveaxis
 from mlir_ad._primitives.elementwise import ShapeError, convert
 
 #: A name for each axis of an operand.
@@ -174,31 +175,6 @@ def cross(a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> Array:
     if len(u) != 3 or len(v) != 3:
         raise ShapeError(f"cross takes vectors of 3 elements, but got {len(u)} and {len(v)}")
     return stack([u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)], axis)
-
-
-def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid", *, precision: Any = None) -> Array:
-    """The cross-correlation of two vectors. The mode is "valid", "same" or "full"."""
-    from mlir_ad._lax.windows import conv_general_dilated
-
-    a, v = promote_inexact(a, v)
-    if a.ndim != 1 or v.ndim != 1 or not a.size or not v.size:
-        raise ValueError(
-            f"expected two vectors with elements, but got {type_of(a)} and {type_of(v)}"
-        )
-    if a.size < v.size:
-        return flip(conjugate(correlate(v, a, mode)))
-    widths = {"valid": (0, 0), "same": (v.size // 2, (v.size - 1) // 2), "full": (v.size - 1,) * 2}
-    if mode not in widths:
-        raise ValueError(f"mode must be 'valid', 'same' or 'full', but got {mode!r}")
-    signal, kernel = (reshape(x, (1, 1, -1)) for x in (a, conjugate(v)))
-    return ravel(conv_general_dilated(signal, kernel, (1,), [widths[mode]]))
-
-
-def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full", *, precision: Any = None) -> Array:
-    """The convolution of two vectors. The mode is "valid", "same" or "full"."""
-    a, v = promote_inexact(a, v)
-    a, v = (v, a) if a.size < v.size else (a, v)
-    return correlate(a, conjugate(flip(v)), mode)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -6,20 +6,36 @@ from typing import Any
 
 import numpy as np
 
-from mlir_ad._core.array import Array, ArrayLike, Tracer, release, to_operand, type_of, wrap
+from mlir_ad._core.array import (
+    Array,
+    ArrayLike,
+    Tracer,
+    abstract_type,
+    release,
+    to_operand,
+    type_of,
+    wrap,
+)
 from mlir_ad._core.dispatch import ambient_trace
 from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES, canonical_dtype, promote
+from mlir_ad._ir.errors import ConcretizationTypeError
 from mlir_ad._ir.sizes import DynamicSize, count_steps, is_dynamic, larger
-from mlir_ad._ir.types import BOOL, FLOAT64, INT64, is_inexact
-from mlir_ad._numpy.arguments import as_result, as_shape, as_size, at_least_float32, promote_inexact
+from mlir_ad._ir.types import BOOL, FLOAT64, is_inexact
 from mlir_ad._numpy.dtypes import astype
 from mlir_ad._numpy.elementwise import floor, greater, power, where
-from mlir_ad._numpy.integers import adopt
 from mlir_ad._numpy.joining import concatenate, stack
-from mlir_ad._numpy.shaping import broadcast_arrays, broadcast_to, moveaxis, reshape
+from mlir_ad._numpy.shaping import broadcast_arrays, reshape
 from mlir_ad._primitives import layout
-from mlir_ad._primitives.elementwise import convert, iota, size_as_array
-from mlir_ad.errors import ConcretizationTypeError
+from mlir_ad._primitives.arguments import (
+    as_result,
+    as_shape,
+    as_size,
+    at_least_float32,
+    promote_inexact,
+)
+from mlir_ad._primitives.axes import broadcast_to, moveaxis, positions
+from mlir_ad._primitives.elementwise import convert, size_as_array
+from mlir_ad._primitives.integers import adopt
 
 
 def _entries(nested: Any) -> Iterator[Any]:
@@ -98,8 +114,6 @@ def full_like(
     a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, shape: Any = None, *, device: Any = None
 ) -> Array:
     """Like `full`, with the shape and dtype of `a` as defaults."""
-    from mlir_ad._transforms.derivatives import abstract_type
-
     model = abstract_type(a)
     if dtype is None:
         fill_value = adopt(to_operand(fill_value), model.dtype, model.weak)
@@ -114,15 +128,6 @@ def zeros_like(a: ArrayLike, dtype: Any = None, shape: Any = None, *, device: An
 def ones_like(a: ArrayLike, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Array:
     """Ones, with the shape and dtype of `a` as defaults."""
     return full_like(a, 1, dtype, shape)
-
-
-def positions(shape: Any, axis: int = 0) -> Any:
-    """For each element, its index along `axis`."""
-    shape = as_shape(shape)
-    if ambient_trace.get():
-        return iota(shape, axis)
-    along = np.arange(shape[axis], dtype=INT64).reshape(-1, *[1] * (len(shape) - axis - 1))
-    return wrap(np.broadcast_to(along, shape).copy())
 
 
 def arange(

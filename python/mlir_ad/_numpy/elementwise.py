@@ -13,8 +13,8 @@ from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of
 from mlir_ad._ir import complex_formulas, formulas
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.types import BOOL, FLOAT16, FLOAT64, INT64, kind_of
-from mlir_ad._numpy import integers
-from mlir_ad._numpy.arguments import (
+from mlir_ad._primitives import integers
+from mlir_ad._primitives.arguments import (
     as_result,
     at_least_float32,
     promote_args,

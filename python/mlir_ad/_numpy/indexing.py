@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mlir_ad._core.array import Tracer, to_operand, type_of
+from mlir_ad._ir.errors import NonConcreteBooleanIndexError, TracerIntegerConversionError
 from mlir_ad._ir.sizes import (
     Shape,
     Size,
@@ -18,11 +19,10 @@ from mlir_ad._ir.sizes import (
     smaller,
 )
 from mlir_ad._ir.types import INT64
-from mlir_ad._numpy.arguments import as_result, as_size
 from mlir_ad._primitives import indexing, layout
+from mlir_ad._primitives.arguments import as_result, as_size
 from mlir_ad._primitives.elementwise import ShapeError, broadcast_access, broadcast_shapes
 from mlir_ad._primitives.indexing import Sources, Span
-from mlir_ad.errors import NonConcreteBooleanIndexError, TracerIntegerConversionError
 
 
 def _is_basic(item: Any) -> bool:

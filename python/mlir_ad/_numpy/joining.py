@@ -8,9 +8,13 @@ import numpy as np
 
 from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of
 from mlir_ad._core.dtypes import canonical_dtype
+from mlir_ad._ir.errors import ConcretizationTypeError
 from mlir_ad._ir.sizes import Size, is_dynamic, same_size, shapes_may_agree
 from mlir_ad._ir.types import INT64
-from mlir_ad._numpy.arguments import (
+from mlir_ad._numpy.indexing import index_along
+from mlir_ad._numpy.shaping import atleast_1d, atleast_2d, expand_dims, ndim, ravel, reshape
+from mlir_ad._primitives import control, layout
+from mlir_ad._primitives.arguments import (
     Axis,
     as_axis,
     as_result,
@@ -20,20 +24,9 @@ from mlir_ad._numpy.arguments import (
     promote_args,
     with_size,
 )
-from mlir_ad._numpy.indexing import index_along
-from mlir_ad._numpy.integers import adopt
-from mlir_ad._numpy.shaping import (
-    atleast_1d,
-    atleast_2d,
-    broadcast_to,
-    expand_dims,
-    ndim,
-    ravel,
-    reshape,
-)
-from mlir_ad._primitives import control, layout
+from mlir_ad._primitives.axes import broadcast_to, positions
 from mlir_ad._primitives.elementwise import ShapeError, convert
-from mlir_ad.errors import ConcretizationTypeError
+from mlir_ad._primitives.integers import adopt
 
 
 def _operands(name: str, arrays: Any, dtype: Any) -> list[Any]:
@@ -139,7 +132,6 @@ def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array
 
 def roll(a: ArrayLike, shift: ArrayLike, axis: Axis = None) -> Array:
     """Shifts elements along axes, and brings those that fall off back at the start."""
-    from mlir_ad._numpy.creation import positions
 
     a = as_result(to_operand(a))
     if axis is None:
@@ -208,7 +200,6 @@ def _as_objects(given: Any) -> np.ndarray:
 
 
 def _source_positions(mode: str, size: Size, low: Size, high: Size) -> Any:
-    from mlir_ad._numpy.creation import positions
     from mlir_ad._numpy.elementwise import clip, maximum, minimum
 
     at = positions(low + size + high) - low

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlir_ad._core.array import Tracer
+from mlir_ad._ir import array_functions
 
 #: What makes a function of ours do what NumPy's of that name does.
 _NUMPY_DEFAULTS = {name: {"symmetrize_input": False} for name in ("cholesky", "eigh", "eigvalsh")}
@@ -61,9 +62,7 @@ def array_ufunc(xp: ModuleType) -> Callable[..., Any]:
                 f"pass it to NumPy's {name} other than in a plain call, without keywords",
                 "A NumPy array cannot hold it, so for `y += x` write `y = y + x`.",
             )
-        from mlir_ad.scipy import special
-
-        return _find(self, special if name in special.__all__ else xp, name)(*inputs)
+        return (array_functions.special.get(name) or _find(self, xp, name))(*inputs)
 
     return method
 

@@ -21,9 +21,14 @@ from mlir_ad._ir.types import (
     is_inexact,
     real_dtype,
 )
-from mlir_ad._lax.control import scan
 from mlir_ad._numpy import elementwise as ops
-from mlir_ad._numpy.arguments import (
+from mlir_ad._numpy.creation import full
+from mlir_ad._numpy.indexing import index_along
+from mlir_ad._numpy.joining import concatenate
+from mlir_ad._numpy.shaping import expand_dims, flip, ravel, reshape, size
+from mlir_ad._numpy.taking import diagonal
+from mlir_ad._primitives import control, reduction
+from mlir_ad._primitives.arguments import (
     Axis,
     as_axes,
     as_axis,
@@ -34,14 +39,10 @@ from mlir_ad._numpy.arguments import (
     require_kind,
     with_size,
 )
-from mlir_ad._numpy.creation import full, positions
-from mlir_ad._numpy.indexing import index_along
-from mlir_ad._numpy.joining import concatenate
-from mlir_ad._numpy.shaping import broadcast_to, expand_dims, flip, moveaxis, ravel, reshape, size
-from mlir_ad._numpy.taking import diagonal
-from mlir_ad._primitives import control, reduction
+from mlir_ad._primitives.axes import broadcast_to, moveaxis, positions
 from mlir_ad._primitives.composite import composite
 from mlir_ad._primitives.elementwise import convert
+from mlir_ad._transforms.scan import scan
 
 _COMBINERS: dict[str, Callable[..., Any]] = {
     "sum": ops.add,
@@ -440,7 +441,9 @@ def accumulate(
     count = x.shape[axis]
     is_long = not is_dynamic(count) and count > 16 * _RUNNING_SUM_BLOCK
     if combiner == "sum" and x.dtype in (FLOAT64, COMPLEX128) and is_long:
-        return flip(_sum_in_blocks(flip(x, axis), axis), axis) if reverse else _sum_in_blocks(x, axis)
+        return (
+            flip(_sum_in_blocks(flip(x, axis), axis), axis) if reverse else _sum_in_blocks(x, axis)
+        )
     return composite(f"cum{combiner}", _scan_along, [x], combiner, axis, reverse)[0]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of, wrap
 from mlir_ad._core.dispatch import innermost_trace
+from mlir_ad._ir.errors import ConcretizationTypeError
 from mlir_ad._ir.sizes import is_dynamic, is_empty, is_static, shapes_may_agree
 from mlir_ad._ir.types import (
     BFLOAT16,
@@ -22,7 +23,14 @@ from mlir_ad._ir.types import (
     real_dtype,
 )
 from mlir_ad._numpy import elementwise as ops, reductions
-from mlir_ad._numpy.arguments import (
+from mlir_ad._numpy.creation import asarray, zeros
+from mlir_ad._numpy.dtypes import result_type
+from mlir_ad._numpy.indexing import get_item
+from mlir_ad._numpy.shaping import expand_dims, flip, ravel, reshape, size
+from mlir_ad._numpy.taking import take_along_axis
+from mlir_ad._numpy.updates import At
+from mlir_ad._primitives import indexing
+from mlir_ad._primitives.arguments import (
     Axis,
     as_axes,
     as_axis,
@@ -32,17 +40,10 @@ from mlir_ad._numpy.arguments import (
     promote_inexact,
     require_kind,
 )
-from mlir_ad._numpy.creation import asarray, positions, zeros
-from mlir_ad._numpy.dtypes import result_type
-from mlir_ad._numpy.indexing import get_item
-from mlir_ad._numpy.shaping import broadcast_to, expand_dims, flip, moveaxis, ravel, reshape, size
-from mlir_ad._numpy.taking import take_along_axis
-from mlir_ad._numpy.updates import At
-from mlir_ad._primitives import indexing
+from mlir_ad._primitives.axes import broadcast_to, moveaxis, positions
 from mlir_ad._primitives.elementwise import ShapeError, convert
 from mlir_ad._primitives.host import call_host
 from mlir_ad._transforms.linearization import stop_gradient
-from mlir_ad.errors import ConcretizationTypeError
 
 #: Up to this length, comparing all pairs in vector code is cheaper than a call of NumPy's sort.
 _LONGEST_PAIRWISE = 64

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from mlir_ad._core.array import Array, ArrayLike, Tracer, release, to_operand, type_of, wrap
-from mlir_ad._ir.sizes import Shape, is_dynamic, is_empty, is_one, may_agree, same_shape
-from mlir_ad._numpy.arguments import Axis, as_axes, as_axis, as_result, as_shape, as_sizes
+from mlir_ad._ir.errors import DynamicSizeError
+from mlir_ad._ir.sizes import Shape, is_dynamic, is_empty, is_one, may_agree
 from mlir_ad._primitives import elementwise, layout
-from mlir_ad._primitives.elementwise import ShapeError, broadcast_access
-from mlir_ad.errors import DynamicSizeError
+from mlir_ad._primitives.arguments import Axis, as_axes, as_axis, as_shape, as_sizes
+from mlir_ad._primitives.axes import broadcast_to, transpose
+from mlir_ad._primitives.elementwise import ShapeError
 
 
 def shape(a: ArrayLike) -> Shape:
@@ -60,20 +61,6 @@ def ravel(a: ArrayLike, order: str = "C") -> Array:
     return reshape(a, -1, order)
 
 
-def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> Array:
-    """Puts the axes in the given order, by default the reverse."""
-    a = to_operand(a)
-    order = tuple(range(a.ndim))[::-1] if axes is None else as_axes(axes, a.ndim)
-    if len(order) != a.ndim:
-        raise ShapeError(f"{axes} is no order for the axes of an array of shape {a.shape}")
-    if not isinstance(a, Tracer):
-        return as_result(a.transpose(order))
-    if order == tuple(range(a.ndim)):
-        return a  # type: ignore[return-value]
-    access = tuple(map(order.index, range(a.ndim)))
-    return layout.rearrange("transpose", a, access, tuple(a.shape[axis] for axis in order))
-
-
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
     """Exchanges two axes."""
     order = list(range(ndim(a)))
@@ -85,16 +72,6 @@ def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
 def matrix_transpose(x: ArrayLike, /) -> Array:
     """Exchanges the last two axes."""
     return swapaxes(x, -1, -2)
-
-
-def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]) -> Array:
-    """Moves axes to new places, and keeps the order of the others."""
-    rank = ndim(a)
-    sources = as_axes(source, rank)
-    order = [axis for axis in range(rank) if axis not in sources]
-    for place, axis in sorted(zip(as_axes(destination, rank), sources, strict=True)):
-        order.insert(place, axis)
-    return transpose(a, order)
 
 
 def expand_dims(a: ArrayLike, axis: int | Sequence[int]) -> Array:
@@ -132,17 +109,6 @@ def atleast_2d(*arys: ArrayLike) -> Any:
 def broadcast_shapes(*shapes: Any) -> Shape:
     """The shape that all of these broadcast to."""
     return elementwise.broadcast_shapes("broadcast_shapes", *map(as_shape, shapes))
-
-
-def broadcast_to(array: ArrayLike, shape: Any) -> Array:
-    """Repeats an array along new axes and those of size 1."""
-    x, shape = to_operand(array), as_shape(shape)
-    if same_shape(x.shape, shape):
-        return as_result(x)
-    pairs = zip(x.shape[::-1], shape[::-1], strict=False)
-    if x.ndim > len(shape) or not all(is_one(n) or may_agree(n, m) for n, m in pairs):
-        raise ShapeError(f"cannot broadcast an array of shape {x.shape} to {shape}")
-    return layout.rearrange("broadcast_to", x, broadcast_access(x.shape, shape), shape)
 
 
 def broadcast_arrays(*args: ArrayLike) -> list[Array]:

@@ -5,12 +5,13 @@ from typing import Any
 from mlir_ad._core.array import Array, ArrayLike, to_operand, type_of
 from mlir_ad._ir.sizes import is_one, larger, smaller
 from mlir_ad._ir.types import INT64, UINT64
-from mlir_ad._numpy.arguments import as_axes, as_axis, as_size, refuse_out, with_size
 from mlir_ad._numpy.elementwise import maximum, remainder
 from mlir_ad._numpy.indexing import index_along
-from mlir_ad._numpy.shaping import broadcast_to, ravel
+from mlir_ad._numpy.shaping import ravel
 from mlir_ad._numpy.updates import At, check_mode, fill_outside, is_in_range
 from mlir_ad._primitives import indexing, layout
+from mlir_ad._primitives.arguments import as_axes, as_axis, as_size, refuse_out, with_size
+from mlir_ad._primitives.axes import broadcast_to
 from mlir_ad._primitives.elementwise import ShapeError, broadcast_access, broadcast_shapes, convert
 
 

@@ -11,15 +11,16 @@ from mlir_ad._core.array import Array, ArrayLike, release, to_operand, type_of
 from mlir_ad._core.dtypes import promote
 from mlir_ad._ir.sizes import Size, is_dynamic, is_empty
 from mlir_ad._ir.types import FLOAT32, INT64, UINT64, ArrayType, DType, is_inexact
-from mlir_ad._lax.control import scan
-from mlir_ad._numpy import elementwise as ops, integers
-from mlir_ad._numpy.arguments import promote_inexact, require_kind
-from mlir_ad._numpy.creation import full, positions
+from mlir_ad._numpy import elementwise as ops
+from mlir_ad._numpy.creation import full
 from mlir_ad._numpy.indexing import Selection
-from mlir_ad._numpy.shaping import broadcast_to, expand_dims, moveaxis, ravel, reshape
-from mlir_ad._primitives import indexing
+from mlir_ad._numpy.shaping import expand_dims, ravel, reshape
+from mlir_ad._primitives import indexing, integers
+from mlir_ad._primitives.arguments import promote_inexact, require_kind
+from mlir_ad._primitives.axes import broadcast_to, moveaxis, positions
 from mlir_ad._primitives.composite import composite
 from mlir_ad._primitives.elementwise import convert
+from mlir_ad._transforms.scan import scan
 
 _MODES = (None, "clip", "drop", "fill", "promise_in_bounds")
 #: The updates that close over nothing, so that one eager kernel serves every call.

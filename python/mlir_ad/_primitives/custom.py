@@ -7,7 +7,6 @@ from mlir_ad._core.dispatch import Primitive, bind
 from mlir_ad._core.staging import Closure
 from mlir_ad._ir import scalar
 from mlir_ad._ir.builder import Builder, Value, result_types_of_call
-from mlir_ad._ir.dead_code import without_dead_code
 from mlir_ad._ir.function import Function
 from mlir_ad._ir.sizes import Shape
 from mlir_ad._ir.types import INT64, ArrayType
@@ -97,7 +96,7 @@ def custom_jvp(
         shared.adapt(primal),
         shared.shift(wrt),
         operands,
-        rule=without_dead_code(shared.adapt(rule)),
+        rule=shared.adapt(rule).without_dead_code(),
     )
 
 
@@ -111,7 +110,7 @@ def custom_vjp(
         shared.shift(wrt),
         [*shared.operands, *operands],
         forward=shared.adapt(forward, passes_on_after=len(primal.function.results)),
-        backward=without_dead_code(shared.adapt(backward)),
+        backward=shared.adapt(backward).without_dead_code(),
     )
 
 

@@ -10,10 +10,10 @@ from mlir_ad._core import trees
 from mlir_ad._core.array import Tracer, to_operand, type_of, wrap
 from mlir_ad._core.dispatch import Primitive, bind, innermost_trace
 from mlir_ad._ir.builder import Builder, Value, names
+from mlir_ad._ir.errors import DynamicSizeError
 from mlir_ad._ir.function import HostFunction, digest, signature
 from mlir_ad._ir.sizes import DynamicSize, Shape, is_static
 from mlir_ad._ir.types import ArrayType
-from mlir_ad.errors import DynamicSizeError
 
 
 class Arguments(NamedTuple):

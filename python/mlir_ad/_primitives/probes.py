@@ -30,9 +30,7 @@ def _emit_between_poles(
         inputs[position] = b.retype(shifted, inputs[position].type)
     outputs = inner._replace(sizes=sizes).emit(b, inputs[:count])
     return [
-        b.retype(emit_map(b, _times_root, y, last), y.type)
-        if is_inexact(y.type.dtype)
-        else y
+        b.retype(emit_map(b, _times_root, y, last), y.type) if is_inexact(y.type.dtype) else y
         for y in outputs
     ]
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from mlir_ad._core.dispatch import Primitive
 from mlir_ad._ir.builder import Builder, Value, result_types_of_call
-from mlir_ad._ir.dead_code import without_dead_code
 from mlir_ad._ir.function import Function
 from mlir_ad._ir.sizes import Shape, is_dynamic, is_static
 from mlir_ad._ir.types import ArrayType, is_inexact
@@ -144,7 +143,7 @@ def _emit_transpose(
     sizes = [*function.free_sizes, *(n for type in linear for n in type.shape if is_dynamic(n))]
     passed += [(b.index(size), "index") for size in sizes]
     passed += _seeds(b, operands[len(others) :], _floats(function.result_types))
-    function = without_dead_code(function)
+    function = function.without_dead_code()
     return emit_request(b, "transpose", function, passed, f"wrt {list(range(count))}", linear)
 
 

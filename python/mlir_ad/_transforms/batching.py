@@ -10,12 +10,9 @@ from mlir_ad._core.array import as_argument, to_operand, type_of
 from mlir_ad._core.dispatch import Primitive, bind
 from mlir_ad._core.staging import StagingTrace, label_of
 from mlir_ad._ir.sizes import Size, may_agree
-from mlir_ad._numpy.arguments import as_axis, as_shape
-from mlir_ad._numpy.creation import positions
-from mlir_ad._numpy.elementwise import isnan
-from mlir_ad._numpy.reductions import all as all_true
-from mlir_ad._numpy.shaping import broadcast_to, moveaxis
 from mlir_ad._primitives import control, requests
+from mlir_ad._primitives.arguments import as_axis, as_shape
+from mlir_ad._primitives.axes import broadcast_to, moveaxis, positions
 from mlir_ad._primitives.elementwise import ShapeError
 from mlir_ad._transforms.derivatives import require_callable
 
@@ -52,7 +49,7 @@ def _mapped_axis(label: str, x: Any, axis: Any) -> int:
 
 def _only_row(rows: Any, problem: str) -> Any:
     first = rows[0]
-    control.require(all_true((rows == first) | (isnan(rows) & isnan(first))), problem)
+    control.require(((rows == first) | ((rows != rows) & (first != first))).all(), problem)
     return first
 
 

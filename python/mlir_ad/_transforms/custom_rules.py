@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from mlir_ad._core import order, trees
+from mlir_ad._core import containers as tree, order, trees
 from mlir_ad._core.array import Tracer, release, snapshot, to_operand, type_of
 from mlir_ad._core.dispatch import ambient_trace, bind, innermost_trace
-from mlir_ad._core.eager import EagerTrace
-from mlir_ad._core.nodes import Node, or_zeros, present
 from mlir_ad._core.staging import StagingTrace, label_of, stage
+from mlir_ad._eager.nodes import Node, or_zeros, present
+from mlir_ad._eager.traces import EagerTrace
 from mlir_ad._ir.sizes import shapes_may_agree
 from mlir_ad._primitives import control, custom, requests
 from mlir_ad._primitives.elementwise import convert
@@ -262,8 +262,6 @@ class custom_jvp(_CustomFunction):
             raise TypeError("defjvps does not work with nondiff_argnums; use defjvp")
 
         def jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-            from mlir_ad import tree
-
             output = self(*primals)
             terms = [
                 rule(t, output, *primals) for rule, t in zip(jvps, tangents, strict=True) if rule

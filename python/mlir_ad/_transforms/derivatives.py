@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from mlir_ad._core import trees
-from mlir_ad._core.array import Tracer, release, to_operand, type_of, wrap
+from mlir_ad._core.array import Tracer, abstract_type, release, to_operand, type_of, wrap
+from mlir_ad._core.containers import Partial
 from mlir_ad._core.dispatch import bind
 from mlir_ad._core.dtypes import float0, promote
-from mlir_ad._core.nodes import or_zeros, spread
 from mlir_ad._core.staging import label_of, stage
+from mlir_ad._eager.nodes import or_zeros, spread
 from mlir_ad._ir.sizes import shapes_may_agree
 from mlir_ad._ir.types import ArrayType, is_inexact, kind_of
 from mlir_ad._primitives import requests
 from mlir_ad._primitives.elementwise import ShapeError, convert
 from mlir_ad._primitives.layout import zeros
 from mlir_ad._transforms import linearization
-from mlir_ad.tree_util import Partial
 
 Argnums = int | Sequence[int]
 
@@ -266,13 +266,6 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """Returns `fun(*primals)`, the linear map from tangents to its tangent, and then any aux."""
     return _linearize("linearize", _push_forward, fun, primals, has_aux)
-
-
-def abstract_type(x: Any) -> ArrayType:
-    """The type of an array, or of anything with a `shape` and a `dtype`."""
-    if isinstance(x, np.ndarray | Tracer) or not (hasattr(x, "shape") and hasattr(x, "dtype")):
-        return type_of(to_operand(x))
-    return ArrayType(tuple(x.shape), np.dtype(x.dtype), getattr(x, "weak_type", False))
 
 
 def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], tuple[Any, ...]]:

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from mlir_ad._core import trees
-from mlir_ad._core.array import to_operand, type_of
+from mlir_ad._core.array import abstract_type, to_operand, type_of
 from mlir_ad._core.dtypes import canonical_dtype
 from mlir_ad._core.staging import label_of, stage
 from mlir_ad._ir.sizes import Shape
 from mlir_ad._ir.types import ArrayType, DType
-from mlir_ad._numpy.arguments import as_shape
+from mlir_ad._primitives.arguments import as_shape
 from mlir_ad._primitives.host import Arguments, call_host
-from mlir_ad._transforms.derivatives import abstract_type
 
 
 @dataclasses.dataclass(frozen=True, init=False)

@@ -14,7 +14,15 @@ import numpy as np
 
 from mlir_ad import _native
 from mlir_ad._core import options, order, trees
-from mlir_ad._core.array import Array, Tracer, WeakArray, as_argument, to_operand, type_of
+from mlir_ad._core.array import (
+    Array,
+    Tracer,
+    WeakArray,
+    abstract_type,
+    as_argument,
+    to_operand,
+    type_of,
+)
 from mlir_ad._core.dispatch import ambient_trace, innermost_trace
 from mlir_ad._core.dtypes import PYTHON_SCALAR_TYPES
 from mlir_ad._core.staging import Closure, label_of, stage
@@ -23,7 +31,7 @@ from mlir_ad._ir.sizes import as_key, shapes_may_agree
 from mlir_ad._ir.types import ArrayType
 from mlir_ad._primitives import control
 from mlir_ad._transforms import storage
-from mlir_ad._transforms.derivatives import abstract_type, require_callable
+from mlir_ad._transforms.derivatives import require_callable
 from mlir_ad._transforms.dynamic_axes import DynamicAxes
 from mlir_ad._transforms.lowered import KernelProfile, Lowered, Traced
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from mlir_ad._core import order
 from mlir_ad._core.array import Tracer, contents_of, release, snapshot, type_of
+from mlir_ad._core.containers import Partial
 from mlir_ad._core.dispatch import ambient_trace, bind, innermost_trace
-from mlir_ad._core.eager import EagerTrace, EagerTracer, ForwardTrace, RecordTrace, Tangent
 from mlir_ad._core.locations import user_location
-from mlir_ad._core.nodes import or_zeros, present, spread
 from mlir_ad._core.staging import Closure, StagingTrace
+from mlir_ad._eager.nodes import or_zeros, present, spread
+from mlir_ad._eager.traces import EagerTrace, EagerTracer, ForwardTrace, RecordTrace, Tangent
 from mlir_ad._ir.types import is_inexact
 from mlir_ad._primitives import control, custom, requests
-from mlir_ad.tree_util import Partial
 
 FlatFunction = Callable[..., tuple[list[Any], list[Any]]]
 
@@ -142,7 +142,9 @@ def forward(
         location = user_location()
         with ForwardTrace("jvp") as trace, order.shifted(1):
             pairs = zip(primals, tangents, strict=True)
-            inputs = [EagerTracer(trace, snapshot(x), Tangent(snapshot(t)), location) for x, t in pairs]
+            inputs = [
+                EagerTracer(trace, snapshot(x), Tangent(snapshot(t)), location) for x, t in pairs
+            ]
             outputs, aux = map(trace.join_sides, fun(*inputs))
             values, derivatives = trace.split(outputs)
         derivatives = [None if x is None else release(x.value) for x in derivatives]

@@ -51,11 +51,11 @@ class Traced:
     captures: Sequence[Any]
     structure: trees.TreeDef
     profiles: bool
-    _programs: dict[Options, tuple[_native.Program, _native.Compiled]] = dataclasses.field(
+    _programs: dict[Options, tuple[_native.NativeFunction, _native.Compiled]] = dataclasses.field(
         default_factory=dict
     )
 
-    def program(self, settings: Options) -> _native.Program:
+    def program(self, settings: Options) -> _native.NativeFunction:
         if settings not in self._programs:
             compiled = compile_module(self.module, settings, self.profiles)
             program = make_program(self.module, compiled, self.argument_types, self.result_types)

@@ -112,7 +112,12 @@ def dump_trace(key: Any, traced: Traced) -> dict[str, Any]:
 def load_trace(stored: dict[str, Any], profiles: bool) -> tuple[Hashable, Traced]:
     arguments, keywords, static, count = stored["call"]
     hosted = [
-        HostFunction(name, stored_code.StoredCode("a callback", run), _load_types(inputs), _load_types(outputs))
+        HostFunction(
+            name,
+            stored_code.StoredCode("a callback", run),
+            _load_types(inputs),
+            _load_types(outputs),
+        )
         for name, run, inputs, outputs in stored["host_functions"]
     ]
     traced = Traced(

@@ -21,10 +21,10 @@ from numpy import (
 )
 
 from mlir_ad._core.array import Array as ndarray
+from mlir_ad._derived.correlation import convolve, correlate
+from mlir_ad._ir import array_functions as _array_functions
 from mlir_ad._numpy import methods as _methods
 from mlir_ad._numpy.contraction import (
-    convolve,
-    correlate,
     cross,
     dot,
     einsum,
@@ -262,12 +262,10 @@ from mlir_ad._numpy.shaping import (
     atleast_2d,
     broadcast_arrays,
     broadcast_shapes,
-    broadcast_to,
     expand_dims,
     flip,
     isscalar,
     matrix_transpose,
-    moveaxis,
     ndim,
     ravel,
     reshape,
@@ -275,10 +273,9 @@ from mlir_ad._numpy.shaping import (
     size,
     squeeze,
     swapaxes,
-    transpose,
-    transpose as permute_dims,
 )
 from mlir_ad._numpy.taking import diagonal, take, take_along_axis
+from mlir_ad._primitives.axes import broadcast_to, moveaxis, transpose, transpose as permute_dims
 from mlir_ad.numpy import linalg
 
 __all__ = [
@@ -545,3 +542,6 @@ __all__ = [
 ]
 
 _methods.install(sys.modules[__name__])
+
+
+_array_functions.numpy.update({name: globals()[name] for name in __all__})

@@ -6,15 +6,17 @@ import operator
 from typing import Any, NamedTuple
 
 from mlir_ad._core.array import Array, ArrayLike, type_of
+from mlir_ad._derived import factorizations
 from mlir_ad._ir import formulas
 from mlir_ad._ir.sizes import is_at_least, may_agree
 from mlir_ad._ir.types import FLOAT32, FLOAT64, real_dtype
-from mlir_ad._numpy import elementwise as ops, factorizations, reductions
-from mlir_ad._numpy.arguments import Axis, as_axes, at_least_float32, promote_inexact
+from mlir_ad._numpy import elementwise as ops, reductions
 from mlir_ad._numpy.contraction import cross, matmul, outer, tensordot, vecdot
 from mlir_ad._numpy.creation import asarray, eye, tril, triu
-from mlir_ad._numpy.shaping import broadcast_to, expand_dims, matrix_transpose, moveaxis
+from mlir_ad._numpy.shaping import expand_dims, matrix_transpose
 from mlir_ad._primitives import lapack, reduction
+from mlir_ad._primitives.arguments import Axis, as_axes, at_least_float32, promote_inexact
+from mlir_ad._primitives.axes import broadcast_to, moveaxis
 from mlir_ad._primitives.composite import composite
 from mlir_ad._primitives.elementwise import (
     ShapeError,

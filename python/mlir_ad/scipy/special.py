@@ -5,9 +5,9 @@ from typing import Any
 
 from mlir_ad import lax, numpy as xp
 from mlir_ad._core.array import Array, ArrayLike
-from mlir_ad._ir import statistical_formulas
-from mlir_ad._numpy.arguments import Axis, at_least_float32, promote_inexact, require_kind
+from mlir_ad._ir import array_functions as _array_functions, statistical_formulas
 from mlir_ad._numpy.elementwise import strong_multiply
+from mlir_ad._primitives.arguments import Axis, at_least_float32, promote_inexact, require_kind
 from mlir_ad._primitives.elementwise import convert, map_elements
 from mlir_ad._transforms.derivatives import jvp
 
@@ -110,3 +110,6 @@ def logsumexp(
         logarithm = xp.log(abs(total) if return_sign else total)
     result = convert(logarithm + xp.reshape(top, total.shape), dtype)
     return (result, convert(xp.sign(total), dtype)) if return_sign else result
+
+
+_array_functions.special.update({name: globals()[name] for name in __all__})

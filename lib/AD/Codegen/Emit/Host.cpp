@@ -1,6 +1,6 @@
 // Emits the code around the kernels: entry points, copies, calls, and polls in long loops.
 
-#include "Steps.h"
+#include "Emit/Host.h"
 
 #include "Emit/Kernel.h"
 #include "Emit/Memory.h"
@@ -37,7 +37,7 @@ public:
       : function(function), isEntry(!function.isPrivate()), kernels(kernels), symbols(symbols),
         launched(launched), memory(function, isEntry), code(function), arrays(code) {}
 
-  void run() {
+  LogicalResult run() {
     SmallVector<Operation *> ops;
     int64_t closureWords = 0;
     function.walk<WalkOrder::PreOrder>([&](Operation *op) {
@@ -81,6 +81,7 @@ public:
         code.getFunctionType(body.getArgumentTypes(), body.getTerminator()->getOperandTypes()));
     function.removeArgAttrsAttr();
     function.removeResAttrsAttr();
+    return success(hasKernels);
   }
 
 private:
@@ -205,7 +206,7 @@ private:
             return isa<MemRefType>(operand.getType()) ? arrays.pointerOf(operand)
                                                       : code.scalar(operand);
           });
-          kernels.emitLaunch(code, launch, operands, closure);
+          hasKernels &= succeeded(kernels.emitLaunch(code, launch, operands, closure));
           launches.push_back(launch);
           launch->setOperands({});
         })
@@ -243,12 +244,21 @@ private:
   Code code;
   Arrays arrays;
   Value closure;
+  /// False once a kernel has been refused.
+  bool hasKernels = true;
   SmallVector<Operation *> replaced, defined, launches;
 };
 
 } // namespace
 
 LogicalResult emitCode(ModuleOp module, const Target &target, bool profiles) {
+  WalkResult unscheduled = module.walk([](kernel::NestOp nest) -> WalkResult {
+    if (nest.getCycles() && (nest.getLoops() || nest.getProduct()))
+      return success();
+    return nest.emitOpError("has no schedule; run --ad-schedule-kernels first");
+  });
+  if (unscheduled.wasInterrupted())
+    return failure();
   Block launched;
   Library library(module);
   KernelEmitter kernels(library, target, profiles);
@@ -258,9 +268,10 @@ LogicalResult emitCode(ModuleOp module, const Target &target, bool profiles) {
       continue;
     if (!function.isPrivate() && failed(checkSignature(function)))
       return failure();
-    FunctionEmitter(function, kernels, symbols, launched).run();
+    if (failed(FunctionEmitter(function, kernels, symbols, launched).run()))
+      return failure();
   }
-  return lowerLeftovers(module);
+  return success();
 }
 
 } // namespace mlir::ad::codegen

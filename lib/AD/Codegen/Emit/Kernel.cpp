@@ -28,21 +28,24 @@ func::FuncOp KernelEmitter::taskOf(Code &code, KernelPlan &plan) {
       return task;
 
   Type pointer = code.pointerType(), word = code.getI64Type();
+  LogicalResult wasEmitted = failure();
   func::FuncOp task = library.get(
       "kernel." + Twine(emitted.size()), {pointer, pointer, word, word}, {},
       [&](Code &inside) {
-        emitTask(inside, library, target, plan);
+        wasEmitted = emitTask(inside, library, target, plan);
         return Code::Values();
       },
       launch.getLoc());
   emitted.insert({hash, {launch, task}});
-  return task;
+  return succeeded(wasEmitted) ? task : nullptr;
 }
 
-void KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange operands,
+LogicalResult KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange operands,
                                Value closure) {
-  KernelPlan plan(launch, target);
+  KernelPlan plan(launch);
   func::FuncOp task = taskOf(code, plan);
+  if (!task)
+    return failure();
   code.scalars.map(launch.getBody().getArguments(), operands);
   for (auto [position, operand] : llvm::enumerate(operands))
     code.store(operand, code.at(closure, code.getI64Type(), int64_t(position)));
@@ -69,6 +72,7 @@ void KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange o
     combinePartials(code, plan, operands, tasks);
   if (profiles)
     reportProfile(code, plan, task.getName());
+  return success();
 }
 
 /// In the order of the tasks, so that the bits do not depend on which thread finished first.

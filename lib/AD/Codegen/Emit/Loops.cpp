@@ -14,9 +14,9 @@ constexpr double maskedBodyCycles = 40;
 /// that it can be, and a sum stays in registers below the last loop that moves its destination.
 class LoopEmitter {
 public:
-  explicit LoopEmitter(StageEmitter &stage)
+  LoopEmitter(StageEmitter &stage, const Schedule &schedule)
       : stage(stage), code(stage.code), nest(stage.nest), space(stage.space),
-        schedule(chooseSchedule(nest, space, stage.emission.target)),
+        schedule(schedule),
         computedAt(schedule.order.size() + 1) {
     for (Expr expr : space.computed)
       computedAt[depthOf(expr->loops)].push_back(expr);
@@ -235,7 +235,7 @@ private:
   Code &code;
   const Nest &nest;
   const LoopSpace &space;
-  Schedule schedule;
+  const Schedule &schedule;
   SmallVector<SmallVector<Expr>> computedAt;
   /// For each write, the depth at which it goes to memory.
   SmallVector<size_t> anchors;
@@ -245,6 +245,6 @@ private:
 
 } // namespace
 
-void StageEmitter::emitAsLoops() { LoopEmitter(*this).run(); }
+void StageEmitter::emitAsLoops(const Schedule &schedule) { LoopEmitter(*this, schedule).run(); }
 
 } // namespace mlir::ad::codegen

@@ -47,6 +47,7 @@ Size safeBytes(Code &code, const Shape &shape, Type element) {
   Size bytes = product(shape) * elementBytes(element);
   if (llvm::all_of(shape, [](const Size &size) { return size.isStatic(); }))
     return known < impossibleBytes ? bytes : int64_t(impossibleBytes);
+  // The same product in floats cannot wrap around.
   Type real = code.getF64Type();
   Value estimate = code.real(real, known);
   for (const Size &size : shape)
@@ -79,6 +80,7 @@ Value resultMemory(Code &code, Value results, unsigned position, bool isStatic, 
 
 MemoryPlan::MemoryPlan(func::FuncOp function, bool isEntry) {
   Block &body = function.front();
+  // A buffer that an entry point returns is the caller's memory from the start, which spares a copy.
   for (OpOperand &result : body.getTerminator()->getOpOperands()) {
     auto alloc = wholeBufferOf(result.get()).getDefiningOp<memref::AllocOp>();
     if (isEntry && alloc && alloc->getBlock() == &body && !allocations.contains(alloc)) {
@@ -86,6 +88,7 @@ MemoryPlan::MemoryPlan(func::FuncOp function, bool isEntry) {
       inPlace.insert(result.getOperandNumber());
     }
   }
+  // Any other lives from its allocation to the last use of anything that may alias it.
   Timeline timeline(function);
   BufferViewFlowAnalysis flow(function);
   SmallVector<Lifetime> lifetimes;
@@ -108,6 +111,8 @@ MemoryPlan::MemoryPlan(func::FuncOp function, bool isEntry) {
         continue;
       for (Operation *user : alias.getUsers())
         include(extentOfUse(user, alloc));
+      // A loop that carries the buffer into its next step keeps it alive throughout, and may still
+      // hold the last step's instance when this step makes its own.
       Operation *loop = isa<BlockArgument>(alias) ? alias.getParentBlock()->getParentOp() : nullptr;
       if (loop && loop->isAncestor(alloc))
         include(loop);
@@ -121,10 +126,12 @@ MemoryPlan::MemoryPlan(func::FuncOp function, bool isEntry) {
                  : cast<BlockArgument>(a).getArgNumber() < cast<BlockArgument>(b).getArgNumber();
     });
     MemRefType type = alloc.getType();
+    // One more than can be held, so that one is always free.
     int64_t copies = allocation.holders.size() + 1;
     double bytes = double(elementBytes(type.getElementType()));
     for (int64_t size : type.getShape())
       bytes *= double(size);
+    // Other functions may be running more than once, so they cannot have fixed places.
     if (isEntry && type.hasStaticShape() && bytes < impossibleBytes) {
       lifetime.bytes = int64_t(bytes);
       lifetimes.append(copies, lifetime);
@@ -171,6 +178,7 @@ void MemoryPlan::emitAllocation(Code &code, Arrays &arrays, memref::AllocOp allo
     return isInWorkspace ? code.atByte(workspace, allocation.offsets[copy])
                          : bufferAt(code, allocation.firstBuffer + copy);
   };
+  // At run time, take the first copy that no loop holds.
   auto held =
       llvm::map_to_vector(allocation.holders, [&](Value holder) { return arrays.baseOf(holder); });
   Value chosen = copyAt(held.size());

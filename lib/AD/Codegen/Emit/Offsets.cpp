@@ -1,6 +1,6 @@
 #include "Emit/Offsets.h"
 
-#include "Target.h"
+#include "Model/Target.h"
 
 #include <map>
 #include <set>

@@ -213,11 +213,6 @@ private:
 
 } // namespace
 
-LogicalResult StageEmitter::emitAsProduct() {
-  std::optional<ProductSchedule> schedule = chooseProductSchedule(nest, space, emission.target);
-  if (schedule)
-    ProductEmitter(*this, *schedule).run();
-  return success(schedule.has_value());
-}
+void StageEmitter::emitAsProduct(const ProductSchedule &schedule) { ProductEmitter(*this, schedule).run(); }
 
 } // namespace mlir::ad::codegen

@@ -7,7 +7,11 @@ StageEmitter::StageEmitter(Emission &emission, const Nest &nest, const Views &vi
     : emission(emission), code(emission.code), nest(nest), views(views), tile(tile),
       space(nest, [&](Value array) { return views.at(array).layout; }, tile) {}
 
-void StageEmitter::emit() {
+void StageEmitter::emitUnscheduled() {
+  emit({.loops = chooseSchedule(nest, space, emission.target)});
+}
+
+void StageEmitter::emit(const StageSchedule &schedule) {
   code.setLoc(nest.loc);
   Value hasWork;
   for (auto [loop, size] : llvm::enumerate(nest.sizes))
@@ -17,8 +21,12 @@ void StageEmitter::emit() {
   code.when(
       hasWork,
       [&] {
-        if (failed(emitAsProduct()) && failed(emitAsTranspose()))
-          emitAsLoops();
+        if (schedule.product)
+          emitAsProduct(*schedule.product);
+        else if (schedule.transposition)
+          emitAsTranspose(*schedule.transposition, schedule.loops);
+        else
+          emitAsLoops(schedule.loops);
       },
       [&] { emitInits([](size_t) { return true; }); });
 }
@@ -34,7 +42,7 @@ void StageEmitter::emitInits(function_ref<bool(size_t)> selects) {
     for (auto [loop, size] : llvm::enumerate(fill.sizes))
       if (!(write.loops() & loopBit(loop)))
         size = 1;
-    StageEmitter(emission, fill, views, tile).emit();
+    StageEmitter(emission, fill, views, tile).emitUnscheduled();
   }
 }
 
@@ -65,7 +73,7 @@ void emitFlat(Emission &emission, Combiner combiner, Type type, Value to, Value 
   Value target = keys.addArgument(arrayType, loc), source = keys.addArgument(arrayType, loc);
   Views views{{target, {to, Layout::dense({count})}}, {source, {from, Layout::dense({count})}}};
   Nest nest{loc, {count}, {{target, {emission.pool.loop(0)}, element(source), combiner}}};
-  StageEmitter(emission, nest, views).emit();
+  StageEmitter(emission, nest, views).emitUnscheduled();
 }
 
 } // namespace

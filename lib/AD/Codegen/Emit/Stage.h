@@ -39,11 +39,13 @@ struct StageEmitter {
   StageEmitter(Emission &emission, const Nest &nest, const Views &views,
                std::optional<Tile> tile = {});
 
-  /// Picks among the three below, which all take the loops to be nonempty.
-  void emit();
-  LogicalResult emitAsProduct();
-  LogicalResult emitAsTranspose();
-  void emitAsLoops();
+  void emit(const StageSchedule &schedule);
+  /// For a fill or a sum of two arrays, which the emitter itself has added.
+  void emitUnscheduled();
+  // These three take the loops to be nonempty.
+  void emitAsProduct(const ProductSchedule &schedule);
+  void emitAsTranspose(const Transposition &schedule, const Schedule &forSmall);
+  void emitAsLoops(const Schedule &schedule);
 
   /// Stores the `init` of the writes that `selects` accepts.
   void emitInits(function_ref<bool(size_t)> selects);

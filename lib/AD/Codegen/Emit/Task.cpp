@@ -3,8 +3,7 @@
 #include "Emit/Kernel.h"
 #include "Emit/Period.h"
 #include "Emit/Sums.h"
-
-#include <cmath>
+#include "Model/ScheduleIR.h"
 
 namespace mlir::ad::codegen {
 namespace {
@@ -18,7 +17,7 @@ public:
       : code(code), plan(plan), emission{code, library, plan.pool, target}, index(code.argument(2)),
         tasks(code.argument(3)) {}
 
-  void run() {
+  LogicalResult run() {
     loadClosure();
     // How much memory the sums need is known only once they are emitted.
     auto scratch = code.make<LLVM::PoisonOp>(code.pointerType());
@@ -45,6 +44,7 @@ public:
           code.reserve(code.atByte(buffers, index * int64_t(sizeof(AdBuffer))), bytes));
     }
     scratch.erase();
+    return success(hasSchedules);
   }
 
 private:
@@ -52,14 +52,23 @@ private:
     for (const KernelPlan::Partial &partial : plan.partials)
       startPartial(partial, code.atByte(scratch, partial.offset));
     for (const KernelPlan::Local &local : plan.locals)
-      views[local.array] = {code.atByte(scratch, local.offset), plan.layoutOf(local)};
+      views[local.array] = {code.atByte(scratch, local.offset), plan.layoutOf(local.array)};
 
     if (plan.tile)
       return emitTiles(boundary(index), boundary(index + 1));
     StageEmitter stage(emission, plan.stages[0], views);
     if (plan.launch.getOwnedRows())
       stage.ownedRows = {boundary(index), boundary(index + 1) - 1};
-    stage.emit();
+    emit(stage);
+  }
+
+  void emit(StageEmitter &stage) {
+    FailureOr<StageSchedule> schedule =
+        readSchedule(plan.opOf(stage.nest), stage.nest, stage.space, emission.target);
+    if (succeeded(schedule))
+      stage.emit(*schedule);
+    else
+      hasSchedules = false;
   }
 
   void loadClosure() {
@@ -107,10 +116,7 @@ private:
   }
 
   void emitTiles(const Size &begin, const Size &end) {
-    double share = std::ceil(plan.steps.estimate() / double(emission.target.threads));
-    bool isEven = plan.granule % plan.tile == 0 && plan.steps.isStatic() &&
-                  *plan.steps.constant() % plan.tile == 0;
-    Size highest = double(plan.tile) < plan.steps.estimate() ? plan.tile : plan.steps;
+    Size highest = plan.highestTile();
     SummingLoop tiles{end - begin, plan.tile, code.divide(plan.steps + (plan.tile - 1), plan.tile)};
     for (const KernelPlan::Partial &partial : plan.partials)
       if (partial.combiner == Combiner::addf && tiles.mostSteps != 1)
@@ -122,10 +128,7 @@ private:
     tiles.emit(emission, [&](Size offset) {
       pollInLoop(emission, code.divide(offset, plan.tile), tiles.mostSteps, iterations);
       Size start = begin + offset;
-      Tile tile{start, plan.tile, double(plan.tile)};
-      if (!isEven)
-        tile = {start, code.min(plan.tile, end - start),
-                std::min(std::max(share, 16.0), double(plan.tile)), highest};
+      Tile tile = plan.tileAt(start, [&] { return code.min(plan.tile, end - start); }, emission.target);
       for (const KernelPlan::Local &local : plan.locals) {
         View &view = views[local.array];
         view.offset = 0 - (start * local.rows.height + local.rows.offset) *
@@ -135,7 +138,7 @@ private:
         StageEmitter stage(emission, nest, views, tile);
         if (&nest == busiestStage() && cyclesOf(stage.space.computed) >= busyCycles)
           fetchNextTile(stage);
-        stage.emit();
+        emit(stage);
       }
     });
   }
@@ -176,7 +179,7 @@ private:
 
   const Nest *busiestStage() const {
     auto cycles = [&](const Nest &nest) {
-      return nest.iterations() * plan.cyclesPerIteration[&nest - plan.stages.data()];
+      return nest.iterations() * plan.cyclesPerIteration(nest);
     };
     return llvm::max_element(plan.stages,
                              [&](const Nest &a, const Nest &b) { return cycles(a) < cycles(b); });
@@ -208,12 +211,13 @@ private:
   Emission emission;
   Size index, tasks;
   Views views;
+  bool hasSchedules = true;
 };
 
 } // namespace
 
-void emitTask(Code &code, Library &library, const Target &target, KernelPlan &plan) {
-  TaskEmitter(code, library, target, plan).run();
+LogicalResult emitTask(Code &code, Library &library, const Target &target, KernelPlan &plan) {
+  return TaskEmitter(code, library, target, plan).run();
 }
 
 } // namespace mlir::ad::codegen

@@ -7,8 +7,6 @@
 namespace mlir::ad::codegen {
 namespace {
 
-constexpr int64_t smallestBlock = 4;
-
 /// Each round interleaves row `i` with row `i + n / 2`. After log2(n) rounds, rows are columns.
 void transposeRegisters(Code &code, Code::Values &rows) {
   int64_t side = rows.size(), half = side / 2;
@@ -53,25 +51,11 @@ void emitBlocks(Code &code, Type element, int64_t side) {
 
 } // namespace
 
-LogicalResult StageEmitter::emitAsTranspose() {
-  const Write &write = nest.writes[0];
-  if (nest.writes.size() != 1 || write.accumulates() || space.computed.size() != 1 ||
-      !write.value->is(ExprNode::Kind::Read) || elementBytes(write.value->type) < 4)
-    return failure();
+void StageEmitter::emitAsTranspose(const Transposition &schedule, const Schedule &forSmall) {
+  const auto &[row, column, side] = schedule;
   const Access &from = space.reads.front().second, &to = space.writes[0];
+  Type element = registerType(nest.writes[0].value->type);
   SmallVector<unsigned> loops = space.loopsByStride();
-  auto contiguousLoop = [&](const Access &access) {
-    return llvm::find_if(loops, [&](unsigned loop) { return access.isContiguousIn(loop); });
-  };
-  if (contiguousLoop(from) == loops.end() || contiguousLoop(to) == loops.end())
-    return failure();
-  unsigned row = *contiguousLoop(to), column = *contiguousLoop(from);
-  Type element = registerType(write.value->type);
-  int64_t side = std::min<double>({double(emission.target.vectorBytes) / elementBytes(element),
-                                   space.estimates[row], space.estimates[column]});
-  side = llvm::bit_floor(uint64_t(side));
-  if (row == column || from.strides[row] == 0 || side < smallestBlock)
-    return failure();
   llvm::erase_if(loops, [&](unsigned loop) { return loop == row || loop == column; });
 
   std::function<void(ArrayRef<unsigned>, Value, Value)> emitPlanes = [&](ArrayRef<unsigned> outer,
@@ -94,8 +78,7 @@ LogicalResult StageEmitter::emitAsTranspose() {
   code.when(
       code.compare(Code::Predicate::sge, code.min(space.sizes[row], space.sizes[column]), side),
       [&] { emitPlanes(loops, startOf(from, element), startOf(to, element)); },
-      [&] { emitAsLoops(); });
-  return success();
+      [&] { emitAsLoops(forSmall); });
 }
 
 } // namespace mlir::ad::codegen

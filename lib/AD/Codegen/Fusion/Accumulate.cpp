@@ -24,7 +24,7 @@ Expr withoutTerm(ExprPool &pool, Expr sum, Expr term, int depth = 4) {
 
 class Accumulator {
 public:
-  Accumulator(Program &program, Block &block)
+  Accumulator(NestProgram &program, Block &block)
       : program(program), users(program.usersIn(block)), updates(program, block) {}
 
   void visit(Nest &sum) {
@@ -82,14 +82,14 @@ private:
     return true;
   }
 
-  Program &program;
+  NestProgram &program;
   DenseMap<Value, SmallVector<Nest *, 2>> users;
   InPlaceUpdates updates;
 };
 
 } // namespace
 
-void accumulateInPlace(Program &program, Block &block) {
+void accumulateInPlace(NestProgram &program, Block &block) {
   Accumulator accumulator(program, block);
   for (Nest *nest : program.nestsIn(block))
     accumulator.visit(*nest);

@@ -3,6 +3,7 @@
 #include "Fusion/Shapes.h"
 
 #include "AD/Runtime/ABI.h"
+#include "AD/Analysis/Structured.h"
 #include "IR/KernelOps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -48,27 +49,6 @@ void checkIndexIfReached(OpBuilder &builder, Location loc, const Size &index, co
           builder, loc, holds,
           arith::CmpIOp::create(builder, loc, Predicate::eq, emit(count), emit(0)));
   kernel::CheckOp::create(builder, loc, holds, AD_ERROR_INDEX, indexFault, ValueRange{at, limit});
-}
-
-/// The coefficient of each dimension and then the constant, if `expr` is linear.
-std::optional<SmallVector<int64_t>> linearCoefficients(AffineExpr expr, unsigned dims) {
-  bool isLinear = true;
-  expr.walk([&](AffineExpr part) {
-    isLinear &= !isa<AffineBinaryOpExpr>(part) || part.getKind() == AffineExprKind::Add ||
-                part.getKind() == AffineExprKind::Mul;
-  });
-  if (!isLinear || !expr.isPureAffine())
-    return std::nullopt;
-  AffineMap map = AffineMap::get(dims, 0, expr);
-  SmallVector<int64_t> point(dims), coefficients;
-  int64_t constant = map.compose(point)[0];
-  for (int64_t &coordinate : point) {
-    coordinate = 1;
-    coefficients.push_back(map.compose(point)[0] - constant);
-    coordinate = 0;
-  }
-  coefficients.push_back(constant);
-  return coefficients;
 }
 
 class Checker {
@@ -206,12 +186,12 @@ private:
                     " does not match the other operands");
           continue;
         }
-        std::optional<SmallVector<int64_t>> coefficients = linearCoefficients(expr, loops.size());
-        if (!coefficients)
+        std::optional<LinearIndex> index = LinearIndex::match(expr);
+        if (!index)
           continue;
-        Size low = coefficients->back(), high = low;
-        for (auto [coefficient, count] : llvm::zip(*coefficients, loops))
-          (coefficient > 0 ? high : low) += (count - 1) * coefficient;
+        Size low = index->offset, high = low;
+        for (auto [loop, stride] : index->strides)
+          (stride > 0 ? high : low) += (loops[loop] - 1) * stride;
         checkIndexIfReached(builder, loc, high, shape[dim], loops);
         if (!isNonNegative(low))
           checkIndexIfReached(builder, loc, low, shape[dim], loops);

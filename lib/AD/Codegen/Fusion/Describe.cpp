@@ -16,7 +16,7 @@ using Result = std::optional<SmallVector<Description, 1>>;
 
 class Describer {
 public:
-  Describer(Program &program, Operation *op)
+  Describer(NestProgram &program, Operation *op)
       : program(program), pool(program.pool), op(op), loc(op->getLoc()),
         reader(pool, [this](Value tensor, ArrayRef<Expr> indices, Location at) {
           return pool.read(tensor, indices, Bounds::Checked, at);
@@ -208,7 +208,7 @@ private:
     return indices;
   }
 
-  Program &program;
+  NestProgram &program;
   ExprPool &pool;
   Operation *op;
   Location loc;
@@ -223,7 +223,7 @@ bool fitsNest(Type type) {
 
 } // namespace
 
-Result describe(Program &program, Operation *op) {
+Result describe(NestProgram &program, Operation *op) {
   if (op->getNumResults() == 0 || !isa<TensorType>(op->getResult(0).getType()) ||
       !llvm::all_of(op->getOperandTypes(), fitsNest) ||
       !llvm::all_of(op->getResultTypes(), fitsNest))

@@ -3,7 +3,7 @@
 #ifndef AD_CODEGEN_FUSION_DESCRIBE_H
 #define AD_CODEGEN_FUSION_DESCRIBE_H
 
-#include "Fusion/Program.h"
+#include "Fusion/NestProgram.h"
 
 namespace mlir::ad::codegen {
 
@@ -15,7 +15,7 @@ struct Description {
 };
 
 /// Null if no nest can express `op`. The IR does not change.
-std::optional<SmallVector<Description, 1>> describe(Program &program, Operation *op);
+std::optional<SmallVector<Description, 1>> describe(NestProgram &program, Operation *op);
 
 } // namespace mlir::ad::codegen
 

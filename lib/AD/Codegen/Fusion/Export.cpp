@@ -12,9 +12,12 @@ namespace {
 
 using Users = DenseMap<Value, SmallVector<Nest *, 2>>;
 
+/// Makes one `ad_kernel.launch`. An array that the stages make becomes a result if anything else
+/// needs it, and otherwise a buffer for one tile. An update and the array that it starts as are
+/// versions of one buffer.
 class KernelWriter {
 public:
-  KernelWriter(Program &program, const Kernel &kernel, const Users &users, IRMapping &results)
+  KernelWriter(NestProgram &program, const Kernel &kernel, const Users &users, IRMapping &results)
       : program(program), kernel(kernel), users(users), results(results),
         builder(program.positionOf(*kernel.stages[0])), loc(kernel.stages[0]->loc) {}
 
@@ -30,15 +33,17 @@ public:
     };
     auto launch =
         kernel::LaunchOp::create(builder, loc, ValueRange(outs).getTypes(), ins, outs,
-                                 optional(kernel.tile), optional(kernel.granule), kernel.ownsRows);
+                                 optional(kernel.tile), optional(kernel.granule), kernel.ownsRows, /*interleaved=*/false);
     results.map(outputs, launch.getResults());
 
+    // The body is isolated, so it gets an argument for each operand, and states dynamic sizes again.
     Block *body = builder.createBlock(&launch.getBody());
     for (Value value : llvm::concat<const Value>(inputs, outputs))
       inside.map(value, body->addArgument(bufferType(value.getType()), loc));
     for (Value value : llvm::concat<const Value>(inputs, outputs))
       if (auto type = dyn_cast<ShapedType>(value.getType()); type && !type.hasStaticShape())
         inside.map(value, declare(value, inside.lookup(value)));
+    // From the last version of each buffer to the first, which all take the last one's place.
     for (Value array : llvm::reverse(made)) {
       if (!inside.contains(array))
         inside.map(array, declare(array, nullptr));
@@ -68,6 +73,7 @@ private:
     return nest;
   }
 
+  /// Fills `made`, `inputs` and `outputs`.
   void sortArrays() {
     for (Nest *stage : kernel.stages) {
       SmallVector<Value> read = readingInPlace(*stage).inputs();
@@ -95,12 +101,15 @@ private:
     }
   }
 
+  /// The array that the first stage to write this buffer makes.
   Value firstVersion(Value array) {
     while (made.contains(program.destinationOf(array)))
       array = program.destinationOf(array);
     return array;
   }
 
+  /// The operand that `output` is written into. An empty one is made anew, so that it shares no
+  /// buffer with another kernel's.
   Value startOf(Value output) {
     Value destination = program.destinationOf(firstVersion(output));
     if (destination && !destination.getDefiningOp<tensor::EmptyOp>())
@@ -110,6 +119,7 @@ private:
         builder, loc, type, materializeDynamicSizes(builder, loc, type, program.shapes.of(output)));
   }
 
+  /// Gives `source` its dynamic sizes, or without one makes a buffer.
   Value declare(Value array, Value source) {
     Shape shape = program.shapes.of(array);
     for (Size &size : shape)
@@ -119,21 +129,24 @@ private:
                                     materializeDynamicSizes(builder, loc, type, shape));
   }
 
-  Program &program;
+  NestProgram &program;
   const Kernel &kernel;
   const Users &users;
   /// From placeholders to the results of launches.
   IRMapping &results;
   OpBuilder builder;
   Location loc;
+  /// What the stages read from outside, and all that they write.
   llvm::SetVector<Value> inputs, made;
+  /// Those of `made` that leave the kernel.
   SmallVector<Value> outputs;
+  /// From arrays and scalars to the values that stand for them in the body.
   IRMapping inside;
 };
 
 } // namespace
 
-void exportKernels(Program &program, Block &block, ArrayRef<Kernel> kernels) {
+void exportKernels(NestProgram &program, Block &block, ArrayRef<Kernel> kernels) {
   Users users = program.usersIn(block);
   IRMapping results;
   for (const Kernel &kernel : kernels)

@@ -1,8 +1,8 @@
 // Runs the steps of fusion on each block of each function.
 
-#include "Steps.h"
+#include "Fusion/FormKernels.h"
 
-#include "Fusion/Program.h"
+#include "Fusion/NestProgram.h"
 #include "Simplify/Rewrites.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -11,7 +11,7 @@
 namespace mlir::ad::codegen {
 namespace {
 
-void fuseBlock(Program &program, Block &block) {
+void fuseBlock(NestProgram &program, Block &block) {
   for (Operation *op : SmallVector<Operation *>(llvm::make_pointer_range(block)))
     if (isa<scf::SCFDialect>(op->getDialect()) && !isa<scf::InParallelOp>(op))
       for (Region &region : op->getRegions())
@@ -43,11 +43,8 @@ void checkBodies(Block &block, Shapes &shapes) {
 
 } // namespace
 
-void formKernels(ModuleOp module, const Target &target, bool fuses) {
+void prepareLoops(ModuleOp module, bool fuses) {
   for (auto function : module.getOps<func::FuncOp>()) {
-    if (function.isDeclaration())
-      continue;
-    Program program(module.getContext(), target);
     if (fuses) {
       gatherSliceSums(function);
       batchProductsOverSteps(function);
@@ -56,6 +53,14 @@ void formKernels(ModuleOp module, const Target &target, bool fuses) {
     widenPlainSums(function, fuses);
     if (fuses)
       scalarizeCarries(function);
+  }
+}
+
+void formKernels(ModuleOp module, const Target &target, bool fuses) {
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function.isDeclaration())
+      continue;
+    NestProgram program(module.getContext(), target);
     insertChecks(function.front(), program.shapes);
     if (fuses) {
       importNests(program, function.front());

@@ -9,7 +9,7 @@ namespace mlir::ad::codegen {
 /// Bounds the search for a cycle, so that planning stays linear in huge programs.
 constexpr size_t maxVisitedNodes = 1000;
 
-Graph::Graph(Program &program, Block &block) : block(block) {
+Graph::Graph(NestProgram &program, Block &block) : block(block) {
   DenseMap<Operation *, unsigned> nodeOfOp;
   DenseMap<Value, SmallVector<unsigned, 2>> readers;
   std::optional<unsigned> lastEffect;

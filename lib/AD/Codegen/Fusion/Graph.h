@@ -3,7 +3,7 @@
 #ifndef AD_CODEGEN_FUSION_GRAPH_H
 #define AD_CODEGEN_FUSION_GRAPH_H
 
-#include "Fusion/Program.h"
+#include "Fusion/NestProgram.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -13,7 +13,7 @@ namespace mlir::ad::codegen {
 /// Pearce and Kelly's dynamic topological sort.
 class Graph {
 public:
-  Graph(Program &program, Block &block);
+  Graph(NestProgram &program, Block &block);
 
   /// In an order in which they can run. All nests of a group get the same list.
   ArrayRef<Nest *> groupOf(Nest *nest) const { return nodes[nodeOf.at(nest)].nests; }

@@ -1,12 +1,12 @@
 // Moves work out of loops.
 
-#include "Fusion/Program.h"
+#include "Fusion/NestProgram.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::ad::codegen {
 
-void hoistFromLoop(Program &program, Block &block) {
+void hoistFromLoop(NestProgram &program, Block &block) {
   Operation *loop = block.getParentOp();
   if (!isa<scf::ForOp, scf::WhileOp>(loop))
     return;

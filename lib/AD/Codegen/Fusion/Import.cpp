@@ -4,6 +4,8 @@
 #include "Fusion/Reads.h"
 
 #include "AD/IR/ADOps.h"
+#include "AD/Analysis/Products.h"
+#include "AD/Builders/Values.h"
 #include "Model/NestIR.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -14,6 +16,9 @@ namespace {
 
 using Kind = ExprNode::Kind;
 
+/// A computed factor of a product gets an array of its own if each element has this many uses.
+constexpr double reuseWorthStoring = 8;
+
 SmallVector<unsigned> loopsIn(LoopSet set) {
   return llvm::filter_to_vector(llvm::seq(maxLoops),
                                 [&](unsigned loop) { return set & loopBit(loop); });
@@ -21,7 +26,7 @@ SmallVector<unsigned> loopsIn(LoopSet set) {
 
 class Importer {
 public:
-  explicit Importer(Program &program)
+  explicit Importer(NestProgram &program)
       : program(program), pool(program.pool), builder(pool.getContext()) {}
 
   void importBlock(Block &block) {
@@ -169,17 +174,19 @@ private:
     bool negates = term->isOp<arith::NegFOp>();
     if (negates)
       term = term->operands[0];
-    if (write.combiner != Combiner::addf || write.loops() == nest.allLoops() || !isProduct(term))
+    if (write.combiner != Combiner::addf || !isProduct(term))
       return;
     std::array<Expr, 2> factors{term->operands[0], term->operands[1]};
     if (negates)
       factors[0] = pool.apply<arith::NegFOp>(factors[0]);
-    for (int side : {0, 1}) {
+    ProductLoops loops(nest.allLoops(), factors[0]->loops, factors[1]->loops, write.loops());
+    if (!loops.isMatrixProduct())
+      return;
+    for (auto [factor, readers] : llvm::zip(factors, std::array{loops.columns, loops.rows})) {
       double reuse = 1;
-      for (unsigned loop :
-           loopsIn(write.loops() & factors[1 - side]->loops & ~factors[side]->loops))
+      for (unsigned loop : loopsIn(readers))
         reuse *= nest.sizes[loop].estimate();
-      if (reuse < (factors[side]->is(Kind::Read) ? 2 : 8))
+      if (reuse < (factor->is(Kind::Read) ? 2 : reuseWorthStoring))
         return;
     }
     for (Expr &factor : factors)
@@ -191,7 +198,7 @@ private:
       nest = product;
   }
 
-  Program &program;
+  NestProgram &program;
   ExprPool &pool;
   OpBuilder builder;
   /// The tensors that ops so far would update in place.
@@ -200,6 +207,6 @@ private:
 
 } // namespace
 
-void importNests(Program &program, Block &block) { Importer(program).importBlock(block); }
+void importNests(NestProgram &program, Block &block) { Importer(program).importBlock(block); }
 
 } // namespace mlir::ad::codegen

@@ -51,7 +51,7 @@ int64_t countOf(const Nest &nest, LoopSet loops) {
 }
 
 /// A sum of a few terms is elementwise work, which fuses and vectorizes along the other loops.
-void unrollShortSum(Program &program, Nest &nest) {
+void unrollShortSum(NestProgram &program, Nest &nest) {
   Write &write = nest.writes[0];
   LoopSet summed = nest.allLoops() & ~write.loops();
   int64_t terms = countOf(nest, summed);
@@ -67,7 +67,7 @@ void unrollShortSum(Program &program, Nest &nest) {
 }
 
 /// Sums over a long loop into a few coordinates become one sum for each coordinate.
-void unrollCoordinates(Program &program, Nest &nest) {
+void unrollCoordinates(NestProgram &program, Nest &nest) {
   const Write &write = nest.writes[0];
   if (!write.accumulates() || write.indices.empty() || matrixFactors(nest) ||
       !write.indices.back()->is(ExprNode::Kind::Loop))
@@ -84,7 +84,7 @@ void unrollCoordinates(Program &program, Nest &nest) {
 
 class Inliner {
 public:
-  Inliner(Program &program, Block &block)
+  Inliner(NestProgram &program, Block &block)
       : program(program), users(program.usersIn(block)), updates(program, block) {}
 
   void visit(Nest &producer) {
@@ -143,7 +143,7 @@ private:
     return success(fitsOneNest(consumer) && updates.allowReads(consumer, producer.inputs()));
   }
 
-  Program &program;
+  NestProgram &program;
   DenseMap<Value, SmallVector<Nest *, 2>> users;
   InPlaceUpdates updates;
 };
@@ -161,7 +161,7 @@ bool readsOnlyWhatItWrites(const Nest &nest, const Write &write, Value destinati
   });
 }
 
-InPlaceUpdates::InPlaceUpdates(Program &program, Block &block) : program(program) {
+InPlaceUpdates::InPlaceUpdates(NestProgram &program, Block &block) : program(program) {
   for (Operation &op : block) {
     int64_t position = positions.size();
     positions[&op] = position;
@@ -182,7 +182,7 @@ bool InPlaceUpdates::allowReads(const Nest &nest, ArrayRef<Value> tensors) const
   });
 }
 
-void inlineProducers(Program &program, Block &block) {
+void inlineProducers(NestProgram &program, Block &block) {
   Inliner inliner(program, block);
   for (Nest *nest : program.nestsIn(block))
     inliner.visit(*nest);

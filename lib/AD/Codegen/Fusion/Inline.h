@@ -3,7 +3,7 @@
 #ifndef AD_CODEGEN_FUSION_INLINE_H
 #define AD_CODEGEN_FUSION_INLINE_H
 
-#include "Fusion/Program.h"
+#include "Fusion/NestProgram.h"
 
 namespace mlir::ad::codegen {
 
@@ -18,12 +18,12 @@ bool readsOnlyWhatItWrites(const Nest &nest, const Write &write, Value destinati
 /// A read that moves past the update of its tensor forces a copy of the whole tensor.
 class InPlaceUpdates {
 public:
-  InPlaceUpdates(Program &program, Block &block);
+  InPlaceUpdates(NestProgram &program, Block &block);
   /// True if `nest`, where it stands, reads `tensors` before they are updated.
   bool allowReads(const Nest &nest, ArrayRef<Value> tensors) const;
 
 private:
-  Program &program;
+  NestProgram &program;
   DenseMap<Operation *, int64_t> positions;
   DenseMap<Value, int64_t> firstUpdate;
 };

@@ -1,6 +1,6 @@
 // Puts transposed copies before and after a nest, so that its vectors are contiguous.
 
-#include "Fusion/Program.h"
+#include "Fusion/NestProgram.h"
 
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
@@ -13,7 +13,7 @@ constexpr double unalignedSlowdown = 1.2;
 
 class LayoutChooser {
 public:
-  LayoutChooser(Program &program, Nest &nest)
+  LayoutChooser(NestProgram &program, Nest &nest)
       : program(program), pool(program.pool), nest(nest), space(program.spaceOf(nest)) {}
 
   void run() {
@@ -182,7 +182,7 @@ private:
       transposeWrites(nest.writes[0].array, best->columns, c);
   }
 
-  Program &program;
+  NestProgram &program;
   ExprPool &pool;
   Nest &nest;
   LoopSpace space;
@@ -191,7 +191,7 @@ private:
 
 } // namespace
 
-void chooseLayouts(Program &program, Block &block) {
+void chooseLayouts(NestProgram &program, Block &block) {
   for (Nest *nest : program.nestsIn(block))
     LayoutChooser(program, *nest).run();
 }

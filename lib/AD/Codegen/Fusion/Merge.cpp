@@ -69,7 +69,7 @@ private:
 
 class Merger {
 public:
-  Merger(Program &program, Block &block)
+  Merger(NestProgram &program, Block &block)
       : program(program), block(block), graph(program, block), users(program.usersIn(block)) {}
 
   void run() {
@@ -202,7 +202,7 @@ private:
     a = std::move(merged);
   }
 
-  Program &program;
+  NestProgram &program;
   Block &block;
   Graph graph;
   DenseMap<Value, SmallVector<Nest *, 2>> users;
@@ -221,7 +221,7 @@ bool splitLike(ExprPool &pool, Nest &nest, ArrayRef<Expr> indices, const Nest &o
   return false;
 }
 
-bool alignOnce(Program &program, Nest &consumer, Block &block) {
+bool alignOnce(NestProgram &program, Nest &consumer, Block &block) {
   auto align = [&](Value array, ArrayRef<Expr> indices) {
     Nest *producer = program.producerOf(array);
     if (!producer || array.getParentBlock() != &block)
@@ -239,7 +239,7 @@ bool alignOnce(Program &program, Nest &consumer, Block &block) {
 
 } // namespace
 
-void alignLoops(Program &program, Block &block) {
+void alignLoops(NestProgram &program, Block &block) {
   SmallVector<Nest *> nests = program.nestsIn(block);
   // A split travels one way in each round, and few go further than there and back twice.
   bool changed = true;
@@ -252,6 +252,6 @@ void alignLoops(Program &program, Block &block) {
   }
 }
 
-void mergeNests(Program &program, Block &block) { Merger(program, block).run(); }
+void mergeNests(NestProgram &program, Block &block) { Merger(program, block).run(); }
 
 } // namespace mlir::ad::codegen

@@ -27,7 +27,7 @@ std::optional<Size> divideExactly(const Size &size, int64_t divisor) {
 /// Rewrites the reads of one nest, and splits its loops where that lets more of them through.
 class ReadFolder {
 public:
-  ReadFolder(Program &program, Nest &nest) : program(program), pool(program.pool), nest(nest) {}
+  ReadFolder(NestProgram &program, Nest &nest) : program(program), pool(program.pool), nest(nest) {}
 
   /// `fold` returns the replacement of a read, or null.
   void run(function_ref<Expr(Expr)> fold) {
@@ -124,7 +124,7 @@ public:
   }
 
 private:
-  Program &program;
+  NestProgram &program;
   ExprPool &pool;
   Nest &nest;
   /// An index, and the radix at which it could not be divided.
@@ -143,7 +143,7 @@ std::optional<int64_t> constantPosition(Expr read) {
   return position;
 }
 
-bool isAlwaysOutside(Program &program, const Nest &nest, Expr read) {
+bool isAlwaysOutside(NestProgram &program, const Nest &nest, Expr read) {
   return llvm::any_of(llvm::zip(read->operands, program.shapes.of(read->value)), [&](auto pair) {
     std::optional<Interval> range = intervalOf(std::get<0>(pair), nest.sizes);
     return range && (range->high.constant().value_or(0) < 0 ||
@@ -175,7 +175,7 @@ bool splitLoopAt(ExprPool &pool, Nest &nest, Expr index, int64_t radix) {
   return false;
 }
 
-LogicalResult inlineMap(Program &program, const Nest &producer, Nest &consumer) {
+LogicalResult inlineMap(NestProgram &program, const Nest &producer, Nest &consumer) {
   Value array = producer.writes[0].array;
   Nest updated = consumer;
   ReadFolder folder(program, updated);
@@ -192,7 +192,7 @@ LogicalResult inlineMap(Program &program, const Nest &producer, Nest &consumer) 
   return success(isComplete);
 }
 
-bool isView(Program &program, const Nest &nest) {
+bool isView(NestProgram &program, const Nest &nest) {
   if (!program.isMap(nest))
     return false;
   Expr value = nest.writes[0].value;
@@ -204,7 +204,7 @@ bool isView(Program &program, const Nest &nest) {
          });
 }
 
-void foldViews(Program &program, Nest &nest, const DenseSet<Value> &overwritten) {
+void foldViews(NestProgram &program, Nest &nest, const DenseSet<Value> &overwritten) {
   ExprPool &pool = program.pool;
   program.normalize(nest);
   ReadFolder folder(program, nest);

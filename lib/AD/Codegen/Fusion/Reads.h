@@ -3,7 +3,7 @@
 #ifndef AD_CODEGEN_FUSION_READS_H
 #define AD_CODEGEN_FUSION_READS_H
 
-#include "Fusion/Program.h"
+#include "Fusion/NestProgram.h"
 
 namespace mlir::ad::codegen {
 
@@ -12,21 +12,21 @@ namespace mlir::ad::codegen {
 bool splitLoopAt(ExprPool &pool, Nest &nest, Expr index, int64_t radix);
 
 /// Replaces the reads by `consumer` of what the map `producer` makes. On failure nothing changes.
-LogicalResult inlineMap(Program &program, const Nest &producer, Nest &consumer);
+LogicalResult inlineMap(NestProgram &program, const Nest &producer, Nest &consumer);
 
 /// True for a map that only rearranges, repeats or fills.
-bool isView(Program &program, const Nest &nest);
+bool isView(NestProgram &program, const Nest &nest);
 
 /// Makes `nest` read through views, reshapes, casts and constants. A view of a tensor that is in
 /// `overwritten` stays a copy, so that the tensor can be updated in place.
-void foldViews(Program &program, Nest &nest, const DenseSet<Value> &overwritten);
+void foldViews(NestProgram &program, Nest &nest, const DenseSet<Value> &overwritten);
 
 /// Unrolls a tiny nest into scalar ops. Returns the tensor that it makes, or null if it is not
 /// tiny.
-Value scalarize(Program &program, OpBuilder &builder, const Nest &nest,
+Value scalarize(NestProgram &program, OpBuilder &builder, const Nest &nest,
                 const DenseSet<Value> &overwritten);
 /// Emits an expression that depends on no loop.
-Value emitScalar(Program &program, OpBuilder &builder, Location loc, Expr expr);
+Value emitScalar(NestProgram &program, OpBuilder &builder, Location loc, Expr expr);
 
 } // namespace mlir::ad::codegen
 

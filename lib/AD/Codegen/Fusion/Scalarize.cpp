@@ -32,7 +32,7 @@ SmallVector<SmallVector<int64_t>> pointsOf(ArrayRef<int64_t> shape) {
 
 class ScalarWriter : public BodyWriter {
 public:
-  ScalarWriter(Program &program, OpBuilder &builder, Location loc)
+  ScalarWriter(NestProgram &program, OpBuilder &builder, Location loc)
       : BodyWriter(builder, loc), program(program) {}
 
   void check(Value array, ValueRange indices, Location at) {
@@ -49,7 +49,7 @@ private:
     return tensor::ExtractOp::create(builder, loc, leaf->value, indices);
   }
 
-  Program &program;
+  NestProgram &program;
 };
 
 SmallVector<Value> unpack(OpBuilder &builder, Location loc, ValueRange values) {
@@ -124,11 +124,11 @@ void scalarizeCarries(Operation *function) {
   });
 }
 
-Value emitScalar(Program &program, OpBuilder &builder, Location loc, Expr expr) {
+Value emitScalar(NestProgram &program, OpBuilder &builder, Location loc, Expr expr) {
   return ScalarWriter(program, builder, loc).emit(expr);
 }
 
-Value scalarize(Program &program, OpBuilder &builder, const Nest &nest,
+Value scalarize(NestProgram &program, OpBuilder &builder, const Nest &nest,
                 const DenseSet<Value> &overwritten) {
   ExprPool &pool = program.pool;
   const Write &write = nest.writes[0];

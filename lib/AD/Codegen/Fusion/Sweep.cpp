@@ -19,7 +19,7 @@ constexpr double maxBodyCycles = 4000;
 using Loop = std::pair<Nest *, unsigned>;
 
 /// The rows of `array` that `loop` reaches, if they are the same in every access.
-std::optional<Rows> rowsReached(Program &program, const Nest &nest, Value array, unsigned loop) {
+std::optional<Rows> rowsReached(NestProgram &program, const Nest &nest, Value array, unsigned loop) {
   SmallVector<ArrayRef<Expr>> accesses;
   for (const Write &write : nest.writes)
     if (write.array == array || program.destinationOf(write.array) == array)
@@ -34,7 +34,7 @@ std::optional<Rows> rowsReached(Program &program, const Nest &nest, Value array,
 
 class SweepFormer {
 public:
-  SweepFormer(Program &program, Block &block)
+  SweepFormer(NestProgram &program, Block &block)
       : program(program), block(block), graph(program, block), users(program.usersIn(block)),
         nests(program.nestsIn(block)) {
     for (auto [position, nest] : llvm::enumerate(nests))
@@ -203,7 +203,7 @@ private:
     return true;
   }
 
-  Program &program;
+  NestProgram &program;
   Block &block;
   Graph graph;
   DenseMap<Value, SmallVector<Nest *, 2>> users;
@@ -217,7 +217,7 @@ private:
 
 } // namespace
 
-bool canSweep(Program &program, const Nest &nest, unsigned loop) {
+bool canSweep(NestProgram &program, const Nest &nest, unsigned loop) {
   return llvm::all_of(nest.writes, [&](const Write &write) {
     if (rowsReached(program, nest, write.array, loop))
       return true;
@@ -229,7 +229,7 @@ bool canSweep(Program &program, const Nest &nest, unsigned loop) {
   });
 }
 
-SmallVector<Kernel> formSweeps(Program &program, Block &block) {
+SmallVector<Kernel> formSweeps(NestProgram &program, Block &block) {
   return SweepFormer(program, block).run();
 }
 

@@ -1,12 +1,12 @@
 // Skips the part of a product that nothing reads, such as the border of a convolution's adjoint.
 
-#include "Fusion/Program.h"
+#include "Fusion/NestProgram.h"
 
 namespace mlir::ad::codegen {
 namespace {
 
 /// The least and the greatest index in `dim` at which `readers` read `array`.
-std::optional<std::pair<int64_t, int64_t>> rangeRead(Program &program, Value array, unsigned dim,
+std::optional<std::pair<int64_t, int64_t>> rangeRead(NestProgram &program, Value array, unsigned dim,
                                                      ArrayRef<Nest *> readers) {
   std::pair<int64_t, int64_t> range{INT64_MAX, 0};
   for (Nest *reader : readers) {
@@ -29,7 +29,7 @@ std::optional<std::pair<int64_t, int64_t>> rangeRead(Program &program, Value arr
 
 } // namespace
 
-void trimProducts(Program &program, Block &block) {
+void trimProducts(NestProgram &program, Block &block) {
   DenseMap<Value, SmallVector<Nest *, 2>> users = program.usersIn(block);
   for (Nest *nest : program.nestsIn(block)) {
     Value array = nest->writes[0].array;

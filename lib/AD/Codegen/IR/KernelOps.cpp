@@ -2,11 +2,16 @@
 
 #include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::ad::kernel;
 
 #include "KernelDialect.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "KernelAttributes.cpp.inc"
 
 #define GET_OP_CLASSES
 #include "KernelOps.cpp.inc"
@@ -49,6 +54,10 @@ struct BufferizeOperands
 } // namespace
 
 void KernelDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "KernelAttributes.cpp.inc"
+      >();
   addOperations<
 #define GET_OP_LIST
 #include "KernelOps.cpp.inc"

@@ -2,6 +2,7 @@
 #define AD_CODEGEN_IR_KERNELOPS_TD
 
 include "mlir/Dialect/Arith/IR/ArithBase.td"
+include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
@@ -10,6 +11,32 @@ def Kernel_Dialect : Dialect {
   let name = "ad_kernel";
   let cppNamespace = "::mlir::ad::kernel";
   let summary = "The back end's working form. It is internal, and not meant to be stored.";
+  let useDefaultAttributePrinterParser = 1;
+}
+
+// A schedule numbers loops as its nest does. Loops that step through memory as one count as the
+// innermost of them, and loops of size 1 are left out.
+class Kernel_Schedule<string name> : AttrDef<Kernel_Dialect, name> {
+  let mnemonic = !tolower(name);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Kernel_LoopsAttr : Kernel_Schedule<"Loops"> {
+  let summary = "Loops in `order`, outermost first, of which `vector` takes `lanes` steps at once";
+  let parameters = (ins "DenseI64ArrayAttr":$order,
+                        OptionalParameter<"std::optional<unsigned>">:$vector,
+                        DefaultValuedParameter<"unsigned", "1">:$lanes);
+}
+
+def Kernel_ProductAttr : Kernel_Schedule<"Product"> {
+  let summary = "A matrix product that keeps `rows` by `vectors` sums in registers";
+  let parameters = (ins OptionalParameter<"std::optional<unsigned>">:$row, "unsigned":$column,
+                        "unsigned":$rows, "unsigned":$vectors);
+}
+
+def Kernel_TranspositionAttr : Kernel_Schedule<"Transposition"> {
+  let summary = "A copy that exchanges two loops, in squares of `side` registers";
+  let parameters = (ins "unsigned":$row, "unsigned":$column, "unsigned":$side);
 }
 
 class Kernel_Op<string mnemonic, list<Trait> traits = []> : Op<Kernel_Dialect, mnemonic, traits>;
@@ -32,13 +59,15 @@ def Kernel_LaunchOp : Kernel_DestinationOp<"launch", [IsolatedFromAbove, NoTermi
     The block has an argument for each operand, a memref for a tensor. With `tile`, every nest
     names its `swept` loop. Tasks divide that loop at multiples of `granule`, and walk their part
     in steps of `tile`. With `owned_rows` the one nest is a scatter, and tasks divide the rows of
-    its destination.
+    its destination. With `interleaved`, the buffers of a tile keep short rows side by side, so
+    that vectors can run across the rows.
   }];
   let arguments = (ins Variadic<AnyType>:$inputs, Variadic<AnyShaped>:$outputs,
                        OptionalAttr<I64Attr>:$tile, OptionalAttr<I64Attr>:$granule,
-                       UnitAttr:$owned_rows);
+                       UnitAttr:$owned_rows, UnitAttr:$interleaved);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = operandsFormat # "$body";
+  let hasRegionVerifier = 1;
 }
 
 def Kernel_HostCallOp : Kernel_DestinationOp<"host_call"> {
@@ -47,38 +76,51 @@ def Kernel_HostCallOp : Kernel_DestinationOp<"host_call"> {
   let assemblyFormat = "$id" # operandsFormat;
 }
 
-def Kernel_BufferOp : Kernel_Op<"buffer", [AttrSizedOperandSegments]> {
+def Kernel_BufferOp : Kernel_Op<"buffer", [AttrSizedOperandSegments, HasParent<"LaunchOp">]> {
   let summary = "Gives the dynamic sizes of a kernel's operand, or makes a buffer for one tile";
   let arguments = (ins Optional<AnyMemRef>:$source, Variadic<Index>:$sizes);
   let results = (outs AnyMemRef:$result);
   let assemblyFormat = [{
     (`(` $source^ `:` type($source) `)`)? (`sizes` `[` $sizes^ `]`)? attr-dict `:` type($result)
   }];
+  let hasVerifier = 1;
 }
 
-def Kernel_NestOp : Kernel_Op<"nest", [NoTerminator]> {
+def Kernel_NestOp : Kernel_Op<"nest", [NoTerminator, HasParent<"LaunchOp">]> {
   let summary = "Loops around a scalar body, which may run in any order";
-  let arguments = (ins Variadic<Index>:$sizes, OptionalAttr<I64Attr>:$swept);
+  let description = [{
+    `--ad-schedule-kernels` gives it `product` or else `loops`, and perhaps a `transposition`, which
+    takes the place of the loops where both sizes reach its side. `cycles` estimates one iteration,
+    and decides how many tasks start.
+  }];
+  let arguments = (ins Variadic<Index>:$sizes, OptionalAttr<I64Attr>:$swept,
+                       OptionalAttr<Kernel_LoopsAttr>:$loops,
+                       OptionalAttr<Kernel_ProductAttr>:$product,
+                       OptionalAttr<Kernel_TranspositionAttr>:$transposition,
+                       OptionalAttr<F64Attr>:$cycles);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "`[` $sizes `]` (`swept` $swept^)? attr-dict-with-keyword $body";
+  let hasRegionVerifier = 1;
 }
 
 class ElementOfBuffer<string value> : TypesMatchWith<value # " is an element of the buffer",
     "buffer", value, "::llvm::cast<MemRefType>($_self).getElementType()">;
 
-def Kernel_ReadOp : Kernel_Op<"read", [ElementOfBuffer<"result">]> {
+def Kernel_ReadOp : Kernel_Op<"read", [ElementOfBuffer<"result">, HasParent<"NestOp">]> {
   let summary = "Reads an element. Out of range, `checked` fails the call and `padded` gives 0.";
   let arguments = (ins AnyMemRef:$buffer, Variadic<Index>:$indices, UnitAttr:$checked,
                        UnitAttr:$padded);
   let results = (outs AnyType:$result);
   let assemblyFormat = "$buffer `[` $indices `]` attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
 }
 
-def Kernel_WriteOp : Kernel_Op<"write", [ElementOfBuffer<"value">]> {
+def Kernel_WriteOp : Kernel_Op<"write", [ElementOfBuffer<"value">, HasParent<"NestOp">]> {
   let summary = "Combines a value into an element, which starts as `init` if that is given";
   let arguments = (ins AtomicRMWKindAttr:$combiner, AnyType:$value, AnyMemRef:$buffer,
                        Variadic<Index>:$indices, OptionalAttr<AnyAttr>:$init, UnitAttr:$checked);
   let assemblyFormat = "$combiner $value `,` $buffer `[` $indices `]` attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
 }
 
 def Kernel_CheckOp : Kernel_Op<"check"> {
@@ -88,6 +130,7 @@ def Kernel_CheckOp : Kernel_Op<"check"> {
   }];
   let arguments = (ins I1:$condition, I64Attr:$status, StrAttr:$message, Variadic<I64>:$details);
   let assemblyFormat = "$condition `,` $status `,` $message (`(` $details^ `)`)? attr-dict";
+  let hasVerifier = 1;
 }
 
 def Kernel_StringOp : Kernel_Op<"string", [Pure]> {

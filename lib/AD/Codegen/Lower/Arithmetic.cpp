@@ -1,7 +1,8 @@
 #include "Lower/Arithmetic.h"
 
 #include "AD/IR/ADOps.h"
-#include "AD/Support/Calls.h"
+#include "AD/Builders/Decay.h"
+#include "AD/Builders/Inline.h"
 #include "Emit/Lanes.h"
 #include "Lower/Elementary.h"
 
@@ -96,29 +97,13 @@ Number integerPower(Number x, Number n) {
   return Number(code, last[0]).unless((n < 0) & x.differs(1) & x.differs(-1), 0);
 }
 
-/// The `x` of `2 * select(x < 0, x, -x)`, as the rule of `tanh` writes `-2|x|`.
-Value operandOfDecay(Value exponent) {
-  auto product = exponent.getDefiningOp<arith::MulFOp>();
-  for (int side = 0; product && side < 2; ++side) {
-    APFloat factor(0.0);
-    auto select = product->getOperand(side).getDefiningOp<arith::SelectOp>();
-    auto test = select ? select.getCondition().getDefiningOp<arith::CmpFOp>() : nullptr;
-    if (test && matchPattern(product->getOperand(1 - side), m_ConstantFloat(&factor)) &&
-        factor.isExactlyValue(2) && test.getPredicate() == arith::CmpFPredicate::OLT &&
-        matchPattern(test.getRhs(), m_AnyZeroFloat()) && select.getTrueValue() == test.getLhs() &&
-        matchPattern(select.getFalseValue(), m_Op<arith::NegFOp>(matchers::m_Val(test.getLhs()))))
-      return test.getLhs();
-  }
-  return nullptr;
-}
-
 /// Null for an op that LLVM's own lowering serves.
 std::optional<Number> expandSimple(Operation *op, ArrayRef<Number> operands) {
   Number x = operands[0];
   return llvm::TypeSwitch<Operation *, std::optional<Number>>(op)
       .Case([&](ScaleOp scale) { return strongProduct(scale, x, operands[1]); })
       .Case([&](math::ExpOp) {
-        Value inner = isa<VectorType>(x.type()) ? operandOfDecay(x.value) : nullptr;
+        Value inner = isa<VectorType>(x.type()) ? matchDecay(op) : nullptr;
         return inner ? std::optional(elementary::decay(x.like(Number(*x.code, inner))))
                      : std::nullopt;
       })

@@ -1,8 +1,9 @@
-#include "Steps.h"
+#include "Lower/ToLLVM.h"
 
 #include "Emit/Kernel.h"
 #include "Lower/Arithmetic.h"
-#include "Lower/Masks.h"
+#include "AD/Upstream/BFloat.h"
+#include "AD/Upstream/Masks.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"
@@ -41,27 +42,6 @@ LogicalResult declareCallees(ModuleOp module, const DenseSet<Operation *> &ownCa
     return WalkResult::advance();
   });
   return failure(result.wasInterrupted());
-}
-
-/// Where the processor lacks bf16, LLVM holds one in an f32 and calls this function to narrow it
-/// again. libgcc has it only from version 13.
-void defineBFloatTruncation(ModuleOp module) {
-  StringRef name = "__truncsfbf2";
-  auto isBFloat = [](Type type) { return getElementTypeOrSelf(type).isBF16(); };
-  WalkResult search = module.walk([&](Operation *op) {
-    return llvm::any_of(op->getOperandTypes(), isBFloat) ? WalkResult::interrupt()
-                                                         : WalkResult::advance();
-  });
-  if (!search.wasInterrupted() || module.lookupSymbol(name))
-    return;
-  auto builder = OpBuilder::atBlockEnd(module.getBody());
-  auto function =
-      func::FuncOp::create(builder, module.getLoc(), name,
-                           builder.getFunctionType(builder.getF32Type(), builder.getBF16Type()));
-  function.setPrivate();
-  Value wide = function.addEntryBlock()->getArgument(0);
-  Code code(function);
-  code.make<func::ReturnOp>(code.make<arith::TruncFOp>(code.getBF16Type(), wide).getResult());
 }
 
 LogicalResult convert(ModuleOp module) {
@@ -216,7 +196,8 @@ LogicalResult lowerToLLVM(ModuleOp module, const Target &target, bool checksNaN)
                         LLVM::LinkageAttr::get(module.getContext(), LLVM::Linkage::Internal));
   if (failed(declareCallees(module, ownCalls)) || failed(convert(module)))
     return failure();
-  hideComputedMasks(module, target);
+  if (!target.hasMasks && llvm::Triple(target.triple).isX86())
+    hideComputedMasks(module);
   FaultLowering faults(module);
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     faults.lower(function);

@@ -3,6 +3,7 @@
 #ifndef AD_CODEGEN_MODEL_EXPR_H
 #define AD_CODEGEN_MODEL_EXPR_H
 
+#include "IR/KernelOps.h"
 #include "Model/Size.h"
 
 #include "mlir/IR/OperationSupport.h"
@@ -19,7 +20,7 @@ using Expr = const ExprNode *;
 
 /// A set of loops, one bit for each.
 using LoopSet = uint32_t;
-constexpr unsigned maxLoops = 24;
+
 constexpr LoopSet loopBit(unsigned loop) { return LoopSet(1) << loop; }
 
 /// What an access does with an index that is out of range.

@@ -1,6 +1,7 @@
 #include "Model/Nest.h"
 
 #include "AD/IR/ADOps.h"
+#include "AD/Analysis/Products.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -238,7 +239,7 @@ std::optional<std::array<Expr, 2>> matrixFactors(const Nest &nest) {
   const Write &write = nest.writes[0];
   Expr term = write.value;
   if (write.combiner != Combiner::addf || !isProduct(term) ||
-      !(term->type.isF32() || term->type.isF64()) || write.loops() == nest.allLoops() ||
+      !(term->type.isF32() || term->type.isF64()) ||
       write.bounds != Bounds::Trusted || !isInjective(write.indices, nest.sizes))
     return std::nullopt;
   auto isRegular = [](ArrayRef<Expr> indices) {
@@ -250,8 +251,8 @@ std::optional<std::array<Expr, 2>> matrixFactors(const Nest &nest) {
     if (!factor->is(Kind::Read) || factor->bounds != Bounds::Trusted ||
         !isRegular(factor->operands) || factor->value == write.array)
       return std::nullopt;
-  if (!isRegular(write.indices) || !(write.loops() & a->loops & ~b->loops) ||
-      !(write.loops() & b->loops & ~a->loops) || nest.reads().size() != 2)
+  if (!isRegular(write.indices) || nest.reads().size() != 2 ||
+      !ProductLoops(nest.allLoops(), a->loops, b->loops, write.loops()).isMatrixProduct())
     return std::nullopt;
   return std::array{a, b};
 }

@@ -1,7 +1,6 @@
 #include "Model/NestIR.h"
 
-#include "AD/IR/ADOps.h"
-#include "AD/IR/Speculation.h"
+#include "AD/Upstream/Speculation.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -12,12 +11,6 @@
 namespace mlir::ad::codegen {
 
 using Kind = ExprNode::Kind;
-
-bool isNestType(Type type) {
-  if (type.isSignlessInteger())
-    return llvm::is_contained({1, 8, 16, 32, 64}, type.getIntOrFloatBitWidth());
-  return isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
-}
 
 void BodyReader::bind(ValueRange values, ArrayRef<Expr> expressions) {
   for (auto [value, expr] : llvm::zip_equal(values, expressions))
@@ -85,8 +78,7 @@ LogicalResult BodyReader::read(Operation *op) {
       bind(result, pool.apply<arith::SelectOp>({operands[0], lookup(a), lookup(b)}, op->getLoc()));
     return success();
   }
-  if (op->getNumResults() == 1 && op->hasTrait<OpTrait::Elementwise>() &&
-      (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || isa<ScaleOp>(op)))
+  if (isNestArithmetic(op))
     return define(pool.apply(op, operands));
   return failure();
 }
@@ -128,7 +120,7 @@ Nest readNest(ExprPool &pool, kernel::NestOp op) {
   BodyReader reader(pool);
   reader.bind(body.getArguments(), identityIndices(pool, nest.sizes.size()));
   [[maybe_unused]] LogicalResult wasRead = reader.read(body);
-  assert(succeeded(wasRead) && "`writeNest` wrote this body");
+  assert(succeeded(wasRead) && "the verifier allows no other body");
   for (kernel::WriteOp write : body.getOps<kernel::WriteOp>())
     nest.writes.push_back({write.getBuffer(), reader.lookup(write.getIndices()),
                            reader.lookup(write.getValue()), write.getCombiner(),
@@ -167,7 +159,7 @@ void writeNest(OpBuilder &builder, const Nest &nest, function_ref<Value(Value)> 
         .materialize(builder, nest.loc, index);
   });
   auto op = kernel::NestOp::create(builder, nest.loc, sizes,
-                                   nest.swept ? builder.getI64IntegerAttr(*nest.swept) : nullptr);
+                                   nest.swept ? builder.getI64IntegerAttr(*nest.swept) : nullptr, /*loops=*/nullptr, /*product=*/nullptr, /*transposition=*/nullptr, /*cycles=*/nullptr);
   OpBuilder::InsertionGuard guard(builder);
   builder.createBlock(&op.getBody(), {}, SmallVector<Type>(sizes.size(), index),
                       SmallVector<Location>(sizes.size(), nest.loc));

@@ -8,9 +8,6 @@
 
 namespace mlir::ad::codegen {
 
-/// True for the scalar types that nests compute with.
-bool isNestType(Type type);
-
 /// Turns a block of scalar ops into expressions.
 class BodyReader {
 public:

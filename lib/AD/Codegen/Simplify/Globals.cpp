@@ -1,6 +1,6 @@
 #include "Simplify/Rewrites.h"
 
-#include "AD/Support/Calls.h"
+#include "AD/Builders/Inline.h"
 
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 

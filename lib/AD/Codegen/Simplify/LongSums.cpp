@@ -3,9 +3,10 @@
 #include "Simplify/Rewrites.h"
 
 #include "AD/IR/ADOps.h"
-#include "AD/Support/Calls.h"
-#include "AD/Support/Loops.h"
-#include "AD/Support/Values.h"
+#include "AD/Builders/Inline.h"
+#include "AD/Builders/Loops.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"

@@ -1,6 +1,6 @@
 #include "Simplify/Rewrites.h"
 
-#include "AD/IR/ADOps.h"
+#include "AD/Analysis/Products.h"
 #include "Model/Size.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -15,19 +15,12 @@ constexpr int64_t fewestSteps = 4;
 /// For a tensor that holds one value of each step. A larger one would not stay in any cache.
 constexpr double maxStackBytes = 16 << 20;
 
-bool isMatrixProduct(linalg::GenericOp op) {
+/// A matrix product of static size whose body does nothing else.
+bool isPlainMatrixProduct(linalg::GenericOp op) {
   Value term = addedTerm(op);
-  if (!term || op.getNumDpsInputs() != 2 || op.hasDynamicShape() ||
-      !cast<linalg::LinalgOp>(*op).hasOnlyProjectedPermutations() ||
-      op.getBody()->getOperations().size() != 3 ||
-      !isa_and_present<arith::MulFOp, ScaleOp>(term.getDefiningOp()))
-    return false;
-  FailureOr<linalg::ContractionDimensions> dims = linalg::inferContractionDims(op);
-  SmallVector<int64_t> sizes = op.getStaticLoopRanges();
-  auto isLong = [&](ArrayRef<unsigned> loops) {
-    return llvm::any_of(loops, [&](unsigned loop) { return sizes[loop] > 1; });
-  };
-  return succeeded(dims) && isLong(dims->m) && isLong(dims->n) && isLong(dims->k) &&
+  return term && op.getNumDpsInputs() == 2 && !op.hasDynamicShape() &&
+         cast<linalg::LinalgOp>(*op).hasOnlyProjectedPermutations() &&
+         op.getBody()->getOperations().size() == 3 && isMatrixProduct(op, term) &&
          llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>);
 }
 
@@ -39,7 +32,7 @@ public:
 
   void run() {
     for (auto op : llvm::to_vector(loop.getOps<linalg::GenericOp>()))
-      if (isMatrixProduct(op) && !tryHoist(op))
+      if (isPlainMatrixProduct(op) && !tryHoist(op))
         trySink(op);
   }
 

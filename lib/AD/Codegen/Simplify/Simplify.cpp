@@ -1,9 +1,10 @@
-#include "Steps.h"
+#include "Simplify/Simplify.h"
 
 #include "AD/IR/ADOps.h"
-#include "AD/IR/Canonicalizer.h"
-#include "AD/IR/CommonOps.h"
-#include "AD/Support/Aliases.h"
+#include "AD/IR/Limits.h"
+#include "AD/Upstream/Canonicalizer.h"
+#include "AD/Upstream/CommonOps.h"
+#include "AD/Upstream/Aliases.h"
 #include "IR/KernelOps.h"
 #include "Simplify/Rewrites.h"
 
@@ -172,7 +173,7 @@ LogicalResult resolveDeclarations(ModuleOp module) {
 } // namespace
 
 LogicalResult simplify(ModuleOp module) {
-  if (failed(checkSupport(module)))
+  if (failed(checkNestingAndShapes(module, kMaxNestingToCompile)) || failed(checkSupport(module)))
     return failure();
   bool branches = false, calls = false;
   module.walk([&](Operation *op) {

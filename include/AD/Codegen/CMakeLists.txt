@@ -1,0 +1,1 @@
+ad_tablegen(ADCodegenPassesIncGen Passes.td Passes.h.inc "-gen-pass-decls -name Steps")

@@ -1,0 +1,4 @@
+ad_library(ADBuilders
+  Accumulate.cpp Decay.cpp Generic.cpp Inline.cpp Loops.cpp Rows.cpp Scalars.cpp Scatter.cpp
+  Sizes.cpp Values.cpp
+  LINK ADAnalysis)

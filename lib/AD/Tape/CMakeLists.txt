@@ -1,0 +1,3 @@
+ad_library(ADTape
+  Packing.cpp Residuals.cpp Stacks.cpp StepSizes.cpp
+  LINK ADUpstream)

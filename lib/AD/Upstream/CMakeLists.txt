@@ -1,0 +1,4 @@
+ad_library(ADUpstream
+  Aliases.cpp BFloat.cpp BufferCopies.cpp Canonicalizer.cpp CommonOps.cpp LongBlocks.cpp
+  LoopCarries.cpp Masks.cpp OneShot.cpp Speculation.cpp
+  LINK ADBuilders)

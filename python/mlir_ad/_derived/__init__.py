@@ -1,0 +1,1 @@
+"""What is built from the transforms and the array functions."""

@@ -1,0 +1,1 @@
+"""Derivatives that are taken op by op, while Python runs."""
