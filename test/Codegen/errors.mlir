@@ -98,7 +98,7 @@ module {
 // -----
 
 func.func @softmax_on_buffers(%x: memref<4xf32>) {
-  // expected-error @below {{cannot be compiled in this form}}
+  // expected-error @below {{can be compiled only on tensors}}
   linalg.softmax dimension(0) ins(%x : memref<4xf32>) outs(%x : memref<4xf32>)
   return
 }

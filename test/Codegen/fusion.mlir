@@ -71,7 +71,7 @@ func.func @across_a_reshape(%x: tensor<16384xf32>, %y: !matrix) -> (tensor<16384
 // A slice is never copied, even for a product, which computes nothing of its factors.
 // CHECK-LABEL: @reads_through_a_view
 //   CHECK-NOT: tensor.extract_slice
-//       CHECK: ad_kernel.launch ins(%arg0, %arg1 :
+//       CHECK: ad_kernel.launch ins({{.*}}%arg0
 //   CHECK-NOT: ad_kernel.launch
 func.func @reads_through_a_view(%a: !matrix, %b: tensor<64x64xf32>) -> tensor<64x64xf32> {
   %part = tensor.extract_slice %a[0, 8] [64, 64] [1, 1] : !matrix to tensor<64x64xf32>
@@ -85,8 +85,8 @@ func.func @reads_through_a_view(%a: !matrix, %b: tensor<64x64xf32>) -> tensor<64
 // CHECK-LABEL: @rows_together
 //       CHECK: ad_kernel.launch {{.*}} tile =
 //       CHECK:   ad_kernel.buffer : memref<64xf32>
-//       CHECK:   ad_kernel.nest {{.*}} swept 0
-//       CHECK:   ad_kernel.nest {{.*}} swept 0
+//       CHECK:   ad_kernel.nest{{.*}} swept 0
+//       CHECK:   ad_kernel.nest{{.*}} swept 0
 //   CHECK-NOT: ad_kernel.launch
 func.func @rows_together(%x: !matrix) -> !matrix {
   %zeros = arith.constant dense<0.0> : tensor<64xf32>

@@ -4,6 +4,8 @@
 !table = tensor<100x64xf32>
 !rows = tensor<8x64xf32>
 !words = tensor<8xindex>
+#same = affine_map<(i, j) -> (i, j)>
+#add = {indexing_maps = [#same, #same], iterator_types = ["parallel", "parallel"]}
 
 // A scatter into zeros that is then added to an array goes straight onto that array.
 // CHECK-LABEL: @scatter_onto_sum
@@ -37,7 +39,11 @@ func.func @carried_sum(%x: !table, %n: index) -> !table {
   %c1 = arith.constant 1 : index
   %zeros = arith.constant dense<0.0> : !table
   %y = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %zeros) -> !table {
-    %next = arith.addf %sum, %x : !table
+    %next = linalg.generic #add ins(%x : !table) outs(%sum : !table) {
+    ^bb0(%new: f32, %total: f32):
+      %more = arith.addf %total, %new : f32
+      linalg.yield %more : f32
+    } -> !table
     scf.yield %next : !table
   }
   return %y : !table

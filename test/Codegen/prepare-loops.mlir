@@ -1,13 +1,20 @@
 // RUN: ad-opt %s --ad-simplify --ad-prepare-loops | FileCheck %s
 
+#same = affine_map<(i) -> (i)>
+#add = {indexing_maps = [#same, #same], iterator_types = ["parallel"]}
+
 // A sum into most of a tensor becomes a sum with a padded one, which fuses.
 // CHECK-LABEL: @stencil_adjoint
 //   CHECK-NOT: tensor.insert_slice
 //       CHECK: tensor.pad
 func.func @stencil_adjoint(%sum: tensor<100xf32>, %term: tensor<98xf32>) -> tensor<100xf32> {
   %old = tensor.extract_slice %sum[1] [98] [1] : tensor<100xf32> to tensor<98xf32>
-  %new = arith.addf %old, %term : tensor<98xf32>
-  %y = tensor.insert_slice %new into %sum[1] [98] [1] : tensor<98xf32> into tensor<100xf32>
+  %added = linalg.generic #add ins(%term : tensor<98xf32>) outs(%old : tensor<98xf32>) {
+  ^bb0(%new: f32, %total: f32):
+    %more = arith.addf %total, %new : f32
+    linalg.yield %more : f32
+  } -> tensor<98xf32>
+  %y = tensor.insert_slice %added into %sum[1] [98] [1] : tensor<98xf32> into tensor<100xf32>
   return %y : tensor<100xf32>
 }
 

@@ -55,21 +55,21 @@ func.func @transpose(%x: !matrix) -> tensor<256x32xf32> {
   return %y : tensor<256x32xf32>
 }
 
-// Rows of ten do not fill a vector, so the kernel's own rows lie side by side.
+// Rows of five do not fill a vector, so the kernel's own rows lie side by side.
 // CHECK-LABEL: @short_rows
 //       CHECK: ad_kernel.launch {{.*}} interleaved
-!short = tensor<4096x10xf32>
-func.func @short_rows(%x: tensor<4096xf32>, %centres: tensor<10xf32>) -> tensor<4096xf32> {
+!short = tensor<512x5xf32>
+func.func @short_rows(%x: tensor<512xf32>, %centres: tensor<5xf32>) -> tensor<512xf32> {
   %empty = tensor.empty() : !short
-  %points = linalg.broadcast ins(%x : tensor<4096xf32>) outs(%empty : !short) dimensions = [1]
-  %means = linalg.broadcast ins(%centres : tensor<10xf32>) outs(%empty : !short) dimensions = [0]
+  %points = linalg.broadcast ins(%x : tensor<512xf32>) outs(%empty : !short) dimensions = [1]
+  %means = linalg.broadcast ins(%centres : tensor<5xf32>) outs(%empty : !short) dimensions = [0]
   %offsets = arith.subf %points, %means : !short
   %scores = math.sin %offsets : !short
-  %zeros = arith.constant dense<0.0> : tensor<4096xf32>
-  %tops = linalg.reduce { arith.maximumf } ins(%scores : !short) outs(%zeros : tensor<4096xf32>) dimensions = [1]
-  %spread = linalg.broadcast ins(%tops : tensor<4096xf32>) outs(%empty : !short) dimensions = [1]
+  %zeros = arith.constant dense<0.0> : tensor<512xf32>
+  %tops = linalg.reduce { arith.maximumf } ins(%scores : !short) outs(%zeros : tensor<512xf32>) dimensions = [1]
+  %spread = linalg.broadcast ins(%tops : tensor<512xf32>) outs(%empty : !short) dimensions = [1]
   %shifted = arith.subf %scores, %spread : !short
   %e = math.exp %shifted : !short
-  %y = linalg.reduce { arith.addf } ins(%e : !short) outs(%zeros : tensor<4096xf32>) dimensions = [1]
-  return %y : tensor<4096xf32>
+  %y = linalg.reduce { arith.addf } ins(%e : !short) outs(%zeros : tensor<512xf32>) dimensions = [1]
+  return %y : tensor<512xf32>
 }

@@ -6,6 +6,7 @@
 //     STOCK: scf.yield %[[ONE:[a-z_0-9]+]], %[[ONE]] :
 // STOCK-NOT: memref.copy
 //     STOCK: memref.store
+//      OURS: scf.for
 //      OURS: memref.copy %[[ONE:.+]], %[[OTHER:.+]] :
 // OURS-NEXT: scf.yield %[[ONE]], %[[OTHER]] :
 func.func @f(%a: tensor<16xf32>, %b: tensor<16xf32>, %n: index, %v: f32) -> (tensor<16xf32>, f32) {

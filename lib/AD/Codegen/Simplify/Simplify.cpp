@@ -94,17 +94,17 @@ LogicalResult decompose(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     rewriter.setInsertionPoint(op);
-    LogicalResult done = success();
     if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op)) {
-      FailureOr<SmallVector<Value>> parts = softmax.decomposeOperation(rewriter);
-      if (done = parts; succeeded(done))
-        rewriter.replaceOp(op, *parts);
+      FailureOr<SmallVector<Value>> parts = failure();
+      if (softmax.hasPureTensorSemantics())
+        parts = softmax.decomposeOperation(rewriter);
+      if (failed(parts))
+        return op->emitOpError("can be compiled only on tensors");
+      rewriter.replaceOp(op, *parts);
     } else if (isa<linalg::PackOp, linalg::UnPackOp, tensor::GatherOp, tensor::ScatterOp>(op)) {
       return op->emitOpError(
           "must be decomposed; run --ad-differentiate first, or use --ad-pipeline");
     }
-    if (failed(done))
-      return op->emitOpError("cannot be compiled in this form");
     return WalkResult::advance();
   });
   RewritePatternSet patterns(module.getContext());
