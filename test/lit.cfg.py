@@ -23,7 +23,8 @@ config.substitutions += [
     ("%target", "triple=x86_64-linux-gnu cpu=skylake-avx512 threads=2"),
     (
         "%stock-bufferize",
-        "mlir-opt --one-shot-bufferize='bufferize-function-boundaries allow-return-allocs-from-loops "
+        "mlir-opt --one-shot-bufferize='bufferize-function-boundaries "
+        "allow-return-allocs-from-loops "
         "function-boundary-type-conversion=identity-layout-map'",
     ),
     ("%build", config.ad_build),

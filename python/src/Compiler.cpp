@@ -4,11 +4,11 @@
 
 #include "AD/Codegen/Passes.h"
 #include "AD/IR/ADOps.h"
-#include "AD/Upstream/Canonicalizer.h"
 #include "AD/Jacobians/Kinks.h"
 #include "AD/Jacobians/Sparsity.h"
 #include "AD/Pipeline/Input.h"
 #include "AD/Runtime/AheadOfTime.h"
+#include "AD/Upstream/Canonicalizer.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Dialect/Affine/IR/ValueBoundsOpInterfaceImpl.h"

@@ -32,7 +32,9 @@ public:
   bool hasOrphans = false;
 
 private:
-  func::FuncOp lookup(FlatSymbolRefAttr name) { return symbols.lookup<func::FuncOp>(name.getAttr()); }
+  func::FuncOp lookup(FlatSymbolRefAttr name) {
+    return symbols.lookup<func::FuncOp>(name.getAttr());
+  }
 
   void inlineInto(func::FuncOp function) {
     if (!flattened.insert(function).second)

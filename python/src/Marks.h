@@ -9,8 +9,10 @@
 namespace mlir::ad::python {
 
 /// Carries out these marks, and removes them:
-/// - `traced.inline`, on a call: the callee's body takes its place, so that the passes see each loop whole.
-/// - `traced.silent`, on a function: it makes no call to the host that is only there for its effect.
+/// - `traced.inline`, on a call: the callee's body takes its place, so that the passes see each
+/// loop whole.
+/// - `traced.silent`, on a function: it makes no call to the host that is only there for its
+/// effect.
 /// - `traced.pruned`, on a function: it keeps no op that its results do not need.
 /// Returns whether some function may have lost its last use.
 bool applyMarks(ModuleOp module);

@@ -239,7 +239,7 @@ Callback::Callback(py::handle description)
       resultTypes(convertEach<ArrayType>(description[py::int_(2)])) {}
 
 NativeFunction::NativeFunction(std::shared_ptr<Executable> executable, py::sequence argumentTypes,
-                 py::sequence resultTypes, py::sequence callbacks)
+                               py::sequence resultTypes, py::sequence callbacks)
     : executable(std::move(executable)), argumentTypes(convertEach<ArrayType>(argumentTypes)),
       resultTypes(convertEach<ArrayType>(resultTypes)),
       callbacks(convertEach<Callback>(callbacks)) {
@@ -249,7 +249,7 @@ NativeFunction::NativeFunction(std::shared_ptr<Executable> executable, py::seque
 }
 
 Results NativeFunction::call(llvm::ArrayRef<PyObject *> arguments,
-                      llvm::ArrayRef<py::object> destinations) const {
+                             llvm::ArrayRef<py::object> destinations) const {
   if (arguments.size() != argumentTypes.size())
     throw py::type_error("a compiled function got the wrong number of arguments");
   // The references keep the arrays alive, and the sizes are copied, since another thread may

@@ -37,7 +37,7 @@ using Results = llvm::SmallVector<py::object, 16>;
 class NativeFunction {
 public:
   NativeFunction(std::shared_ptr<Executable> executable, py::sequence argumentTypes,
-          py::sequence resultTypes, py::sequence callbacks);
+                 py::sequence resultTypes, py::sequence callbacks);
 
   /// The arguments are arrays in any layout, or scalars. Their dtypes and shapes are checked.
   /// The results are new arrays, or else `destinations`.

@@ -108,3 +108,24 @@ func.func @complex_sum(%x: tensor<?xcomplex<f32>>, %start: tensor<complex<f32>>)
   %y = linalg.reduce { complex.add } ins(%x : tensor<?xcomplex<f32>>) outs(%start : tensor<complex<f32>>) dimensions = [0]
   return %y : tensor<complex<f32>>
 }
+
+// Slices that cover their zeros need none.
+// CHECK-LABEL: @covered_zeros
+//       CHECK: %[[EMPTY:.+]] = tensor.empty()
+//       CHECK: tensor.insert_slice %arg0 into %[[EMPTY]]
+func.func @covered_zeros(%a: tensor<50xf32>, %b: tensor<50xf32>) -> tensor<100xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<100xf32>
+  %half = tensor.insert_slice %a into %zeros[0] [50] [1] : tensor<50xf32> into tensor<100xf32>
+  %y = tensor.insert_slice %b into %half[50] [50] [1] : tensor<50xf32> into tensor<100xf32>
+  return %y : tensor<100xf32>
+}
+
+// What a primal and its adjoint both compute is computed once.
+// CHECK-LABEL: @common_work
+//       CHECK: math.exp
+//   CHECK-NOT: math.exp
+func.func @common_work(%x: tensor<50xf32>) -> (tensor<50xf32>, tensor<50xf32>) {
+  %a = math.exp %x : tensor<50xf32>
+  %b = math.exp %x : tensor<50xf32>
+  return %a, %b : tensor<50xf32>, tensor<50xf32>
+}

@@ -73,3 +73,14 @@ func.func @short_rows(%x: tensor<512xf32>, %centres: tensor<5xf32>) -> tensor<51
   %y = linalg.reduce { arith.addf } ins(%e : !short) outs(%zeros : tensor<512xf32>) dimensions = [1]
   return %y : tensor<512xf32>
 }
+
+// A transposed copy costs less than gathering each vector.
+// CHECK-LABEL: @strided_operand
+//       CHECK: #ad_kernel.transposition
+//       CHECK: arith.addf
+func.func @strided_operand(%x: tensor<256x32xf32>, %y: !matrix) -> !matrix {
+  %empty = tensor.empty() : !matrix
+  %turned = linalg.transpose ins(%x : tensor<256x32xf32>) outs(%empty : !matrix) permutation = [1, 0]
+  %z = arith.addf %turned, %y : !matrix
+  return %z : !matrix
+}

@@ -24,7 +24,9 @@ def test_folders_include_each_other_in_one_direction():
     uses = defaultdict(set)
     for file in (f for top in HEADERS[:2] for f in top.rglob("*") if f.suffix in (".h", ".cpp")):
         for name in re.findall(r'#include "(.*)"', file.read_text()):
-            uses[folder_of(file)] |= {folder_of(top / name) for top in HEADERS if (top / name).exists()}
+            uses[folder_of(file)] |= {
+                folder_of(top / name) for top in HEADERS if (top / name).exists()
+            }
         uses[folder_of(file)].discard(folder_of(file))
     order = list(graphlib.TopologicalSorter(uses).static_order())
     assert order.index("AD/Analysis") < order.index("AD/Builders") < order.index("AD/Rules")

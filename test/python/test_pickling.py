@@ -109,6 +109,13 @@ def test_sample_of_format_1_with_code():
             f(new)
 
 
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="it holds only code, of Python 3.11")
+def test_sample_of_format_1_finds_what_has_moved():
+    """It is the Hessian of `sum(x) ** 2`, written with `convolve` and `scan`."""
+    f = pickle.loads((HERE / "samples" / "format-1-moved-modules.pickle").read_bytes())
+    assert_close(f(normal(3)), np.full((3, 3), 2.0))
+
+
 def test_later_format_is_refused():
     rebuild, (version, state) = ad.jit(jnp.sin).__reduce__()
     with pytest.raises(pickle.UnpicklingError, match="later release"):

@@ -66,4 +66,3 @@ CallGraph::Summary CallGraph::summarize(func::FuncOp function) {
     summaries[open.pop_back_val()] = summary;
   return summary;
 }
-

@@ -1,8 +1,8 @@
 #include "AD/Analysis/Constants.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Analysis/Products.h"
 #include "AD/Analysis/Structured.h"
+#include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

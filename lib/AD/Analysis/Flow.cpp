@@ -154,10 +154,12 @@ private:
 
   /// Reaches what may be read after `writer` has run. A null writer ran before the function.
   void reachHiddenReads(Operation *writer, Value origin) {
-    Operation *first = writer && body.hasOneBlock() ? body.findAncestorOpInRegion(*writer) : nullptr;
-    while (!hiddenReads.empty() &&
-           !(first && body.findAncestorOpInRegion(*hiddenReads.back().getDefiningOp())
-                          ->isBeforeInBlock(first)))
+    Operation *first =
+        writer && body.hasOneBlock() ? body.findAncestorOpInRegion(*writer) : nullptr;
+    while (
+        !hiddenReads.empty() &&
+        !(first &&
+          body.findAncestorOpInRegion(*hiddenReads.back().getDefiningOp())->isBeforeInBlock(first)))
       reach(hiddenReads.pop_back_val(), origin);
   }
 
@@ -210,7 +212,8 @@ private:
   /// Through state that no operand names. Only floats count, so that a counter or a seed that is
   /// kept beside an active value stays inactive.
   void addHiddenFlows(Operation *op) {
-    HiddenEffects effects = analysis.state.getEffects(op, /*countsUnknown=*/flow == Flow::Derivative);
+    HiddenEffects effects =
+        analysis.state.getEffects(op, /*countsUnknown=*/flow == Flow::Derivative);
     for (Value operand : op->getOperands())
       if (effects.writes && isDifferentiable(operand.getType()))
         addWrite(op, operand, kMemory);

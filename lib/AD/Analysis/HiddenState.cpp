@@ -56,7 +56,8 @@ bool HiddenState::isUnknown(Operation *op) {
   if (isa<JvpRule, FlowRule, DecomposeRule, cf::AssertOp, vector::PrintOp>(op) ||
       isa_and_present<ADDialect>(op->getDialect()))
     return false;
-  if (func::FuncOp callee = calls.getCallee(op); callee && callee->hasAttr(ADDialect::kHostAttrName))
+  if (func::FuncOp callee = calls.getCallee(op);
+      callee && callee->hasAttr(ADDialect::kHostAttrName))
     return false;
   return calls.getOwnEffects(op) == Effects::Any;
 }

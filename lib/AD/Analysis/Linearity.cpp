@@ -1,8 +1,8 @@
 #include "AD/Analysis/Linearity.h"
 
+#include "AD/Analysis/Constants.h"
 #include "AD/IR/ADOps.h"
 #include "AD/IR/Rules.h"
-#include "AD/Analysis/Constants.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -1,10 +1,10 @@
 #include "AD/Analysis/Poles.h"
 
+#include "AD/Analysis/Constants.h"
+#include "AD/Analysis/Products.h"
 #include "AD/Analysis/Signs.h"
 #include "AD/IR/ADOps.h"
 #include "AD/IR/Rules.h"
-#include "AD/Analysis/Constants.h"
-#include "AD/Analysis/Products.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -30,10 +30,9 @@ static bool keepsInfinite(Operation *op, unsigned operand) {
     return getConstantExponent(op).value_or(0) > 0;
   if (isa<arith::DivFOp>(op))
     return operand == 0;
-  return onlyMoves(op) ||
-         isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, arith::MulFOp, arith::SelectOp,
-             arith::MaximumFOp, arith::MinimumFOp, math::AbsFOp, math::FmaOp, math::LogOp,
-             math::Log1pOp, math::SqrtOp>(op);
+  return onlyMoves(op) || isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, arith::MulFOp,
+                              arith::SelectOp, arith::MaximumFOp, arith::MinimumFOp, math::AbsFOp,
+                              math::FmaOp, math::LogOp, math::Log1pOp, math::SqrtOp>(op);
 }
 
 class PoleAnalysis::Visit final : public PoleContext, FlowGraph {

@@ -7,8 +7,8 @@
 #ifndef AD_ANALYSIS_POLES_H
 #define AD_ANALYSIS_POLES_H
 
-#include "AD/Analysis/Flow.h"
 #include "AD/Analysis/Calls.h"
+#include "AD/Analysis/Flow.h"
 
 #include "llvm/ADT/MapVector.h"
 

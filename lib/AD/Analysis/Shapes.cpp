@@ -1,7 +1,7 @@
 #include "AD/Analysis/Shapes.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Analysis/Carries.h"
+#include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -44,8 +44,9 @@ static SmallVector<SizeSource, 2> getEqualSizes(Value tensor, int64_t dim) {
   auto type = cast<RankedTensorType>(tensor.getType());
   llvm::TypeSwitch<Operation *>(result.getOwner())
       .Case([&](tensor::EmptyOp op) { equal.push_back(getSizeSource(op.getDynamicSize(dim))); })
-      .Case<ZeroOp, SizedOp>(
-          [&](auto op) { equal.push_back(getSizeSource(op.getSizes()[type.getDynamicDimIndex(dim)])); })
+      .Case<ZeroOp, SizedOp>([&](auto op) {
+        equal.push_back(getSizeSource(op.getSizes()[type.getDynamicDimIndex(dim)]));
+      })
       .Case([&](tensor::ExpandShapeOp op) {
         equal.push_back(getSizeSource(op.getMixedOutputShape()[dim]));
       })

@@ -1,7 +1,7 @@
 #include "AD/Analysis/Signs.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Analysis/Constants.h"
+#include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -24,7 +24,8 @@ bool ad::onlyMoves(Operation *op) {
 }
 
 static Signs negate(Signs signs) {
-  return (signs & kZero) | (signs & kNegative ? kPositive : 0) | (signs & kPositive ? kNegative : 0);
+  return (signs & kZero) | (signs & kNegative ? kPositive : 0) |
+         (signs & kPositive ? kNegative : 0);
 }
 
 static Signs magnitude(Signs signs) { return (signs | negate(signs)) & ~kNegative; }
@@ -51,7 +52,9 @@ static Signs getSignsOfConstant(Value constant) {
   auto number = dyn_cast_if_present<FloatAttr>(getSplatConstant(constant));
   if (!number)
     return kAnySign;
-  return number.getValue().isZero() ? kZero : number.getValue().isNegative() ? kNegative : kPositive;
+  return number.getValue().isZero()       ? kZero
+         : number.getValue().isNegative() ? kNegative
+                                          : kPositive;
 }
 
 /// A structured op may read one element through two arguments.
@@ -97,8 +100,9 @@ Signs ad::computeSigns(Operation *op, function_ref<Signs(Value)> getSigns) {
         return combineEach(first(), second(), scale.getDivide() ? divide : multiply);
       })
       .Case([&](arith::MulFOp product) {
-        return areSame(product.getLhs(), product.getRhs()) ? magnitude(first())
-                                                    : combineEach(first(), second(), multiply);
+        return areSame(product.getLhs(), product.getRhs())
+                   ? magnitude(first())
+                   : combineEach(first(), second(), multiply);
       })
       // The bits ascend with the signs.
       .Case<arith::MaximumFOp, arith::MaxNumFOp>([&](auto) {

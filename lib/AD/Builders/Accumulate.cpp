@@ -2,13 +2,13 @@
 // output, where anything but a projected permutation is slow or illegal for a back end. So the nest
 // is re-indexed until its output map is one.
 
-#include "AD/IR/ADOps.h"
 #include "AD/Analysis/Products.h"
 #include "AD/Analysis/Structured.h"
 #include "AD/Builders/Generic.h"
 #include "AD/Builders/Loops.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -62,7 +62,8 @@ private:
       return scatter(destination, map);
     if (llvm::all_of(windows, isTiling))
       return addTiles(destination, map, windows);
-    if (vanishesInPadding(term) && llvm::all_of(windows, [&](const Window &w) { return canPad(w); }))
+    if (vanishesInPadding(term) &&
+        llvm::all_of(windows, [&](const Window &w) { return canPad(w); }))
       return addPhases(destination, map, windows);
     return addTapByTap(destination, map, windows);
   }

@@ -114,7 +114,8 @@ Value GenericBuilder::read(Value operand, AffineMap map) {
   return body->insertArgument(inputs.size() - 1, getElementTypeOrSelf(operand), builder.getLoc());
 }
 
-Value GenericBuilder::read(const Access &access, ArrayRef<OpFoldResult> allLoops, BoundLoops bound) {
+Value GenericBuilder::read(const Access &access, ArrayRef<OpFoldResult> allLoops,
+                           BoundLoops bound) {
   if (!isa<RankedTensorType>(access.tensor.getType()))
     return access.tensor;
   std::optional<View> view = outside([&] {

@@ -1,8 +1,8 @@
 #include "AD/Builders/Scalars.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Analysis/Constants.h"
 #include "AD/Builders/Values.h"
+#include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -61,4 +61,3 @@ SmallVector<Value> ad::getDynamicSizes(ImplicitLocOpBuilder &builder, Type type,
 RankedTensorType ad::getTensorType(ArrayRef<OpFoldResult> sizes, Type element) {
   return RankedTensorType::get(decomposeMixedValues(sizes).first, element);
 }
-

@@ -1,7 +1,7 @@
 #include "AD/Builders/Values.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Builders/Sizes.h"
+#include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -104,8 +104,10 @@ Value ad::convertElements(ImplicitLocOpBuilder &builder, Value value, Type eleme
       return {convertElements(builder, elements[0], element)};
     })[0];
   if (auto complex = dyn_cast<ComplexType>(element)) {
-    Value re = convertElements(builder, complex::ReOp::create(builder, value), complex.getElementType());
-    Value im = convertElements(builder, complex::ImOp::create(builder, value), complex.getElementType());
+    Value re =
+        convertElements(builder, complex::ReOp::create(builder, value), complex.getElementType());
+    Value im =
+        convertElements(builder, complex::ImOp::create(builder, value), complex.getElementType());
     return complex::CreateOp::create(builder, complex, re, im);
   }
   if (from.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth())

@@ -1,8 +1,8 @@
 #include "Bufferize.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Builders/Scatter.h"
 #include "AD/Builders/Sizes.h"
+#include "AD/IR/ADOps.h"
 #include "AD/Upstream/OneShot.h"
 #include "Fusion/Shapes.h"
 #include "IR/KernelOps.h"

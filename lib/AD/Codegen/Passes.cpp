@@ -28,9 +28,9 @@ namespace {
 #include "AD/Codegen/Passes.h.inc"
 
 constexpr StringLiteral afterAttrName = "ad_kernel.after";
-constexpr StringLiteral stepNames[] = {"ad-simplify",         "ad-prepare-loops",  "ad-form-kernels",
-                                       "ad-schedule-kernels", "ad-bufferize",      "ad-emit-kernels",
-                                       "ad-lower-leftovers",  "ad-convert-to-llvm"};
+constexpr StringLiteral stepNames[] = {
+    "ad-simplify",  "ad-prepare-loops", "ad-form-kernels",    "ad-schedule-kernels",
+    "ad-bufferize", "ad-emit-kernels",  "ad-lower-leftovers", "ad-convert-to-llvm"};
 
 /// The step after the one that the module names, or else the first.
 Step getNextStep(ModuleOp module) {
@@ -51,7 +51,8 @@ struct StepPass : Base {
     ModuleOp module = this->getOperation();
     if (Step next = getNextStep(module); next != step) {
       emitError(module.getLoc(), "cannot run --")
-          << stepNames[int(step)] << ", since this module needs --" << stepNames[int(next)] << " next";
+          << stepNames[int(step)] << ", since this module needs --" << stepNames[int(next)]
+          << " next";
       return this->signalPassFailure();
     }
     if (failed(runStep(module)))
@@ -84,7 +85,8 @@ struct SimplifyPass : StepPass<impl::SimplifyPassBase<SimplifyPass>, Step::Simpl
   LogicalResult runStep(ModuleOp module) override { return simplify(module); }
 };
 
-struct PrepareLoopsPass : StepPass<impl::PrepareLoopsPassBase<PrepareLoopsPass>, Step::PrepareLoops> {
+struct PrepareLoopsPass
+    : StepPass<impl::PrepareLoopsPassBase<PrepareLoopsPass>, Step::PrepareLoops> {
   using StepPass::StepPass;
   LogicalResult runStep(ModuleOp module) override {
     prepareLoops(module, optimize);
@@ -92,7 +94,8 @@ struct PrepareLoopsPass : StepPass<impl::PrepareLoopsPassBase<PrepareLoopsPass>,
   }
 };
 
-struct FormKernelsPass : TargetStepPass<impl::FormKernelsPassBase<FormKernelsPass>, Step::FormKernels> {
+struct FormKernelsPass
+    : TargetStepPass<impl::FormKernelsPassBase<FormKernelsPass>, Step::FormKernels> {
   using TargetStepPass::TargetStepPass;
   LogicalResult runFor(ModuleOp module, const Target &target) override {
     formKernels(module, target, optimize);
@@ -100,7 +103,8 @@ struct FormKernelsPass : TargetStepPass<impl::FormKernelsPassBase<FormKernelsPas
   }
 };
 
-struct ScheduleKernelsPass : TargetStepPass<impl::ScheduleKernelsPassBase<ScheduleKernelsPass>, Step::ScheduleKernels> {
+struct ScheduleKernelsPass
+    : TargetStepPass<impl::ScheduleKernelsPassBase<ScheduleKernelsPass>, Step::ScheduleKernels> {
   using TargetStepPass::TargetStepPass;
   LogicalResult runFor(ModuleOp module, const Target &target) override {
     module.walk([&](kernel::LaunchOp launch) { scheduleKernel(launch, target); });
@@ -112,18 +116,21 @@ struct BufferizePass : StepPass<impl::BufferizePassBase<BufferizePass>, Step::Bu
   LogicalResult runStep(ModuleOp module) override { return bufferize(module); }
 };
 
-struct EmitKernelsPass : TargetStepPass<impl::EmitKernelsPassBase<EmitKernelsPass>, Step::EmitKernels> {
+struct EmitKernelsPass
+    : TargetStepPass<impl::EmitKernelsPassBase<EmitKernelsPass>, Step::EmitKernels> {
   using TargetStepPass::TargetStepPass;
   LogicalResult runFor(ModuleOp module, const Target &target) override {
     return emitCode(module, target, profile);
   }
 };
 
-struct LowerLeftoversPass : StepPass<impl::LowerLeftoversPassBase<LowerLeftoversPass>, Step::LowerLeftovers> {
+struct LowerLeftoversPass
+    : StepPass<impl::LowerLeftoversPassBase<LowerLeftoversPass>, Step::LowerLeftovers> {
   LogicalResult runStep(ModuleOp module) override { return lowerLeftovers(module); }
 };
 
-struct ConvertToLLVMPass : TargetStepPass<impl::ConvertToLLVMPassBase<ConvertToLLVMPass>, Step::ConvertToLLVM> {
+struct ConvertToLLVMPass
+    : TargetStepPass<impl::ConvertToLLVMPassBase<ConvertToLLVMPass>, Step::ConvertToLLVM> {
   using TargetStepPass::TargetStepPass;
   LogicalResult runFor(ModuleOp module, const Target &target) override {
     return lowerToLLVM(module, target, checkNaN);
@@ -165,7 +172,8 @@ struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
   void getDependentDialects(DialectRegistry &registry) const override { registerCodegen(registry); }
   void runOnOperation() override {
     OpPassManager steps(ModuleOp::getOperationName());
-    addSteps(steps, getNextStep(getOperation()), until, {triple, cpu, threads, optimize, profile, checkNaN});
+    addSteps(steps, getNextStep(getOperation()), until,
+             {triple, cpu, threads, optimize, profile, checkNaN});
     if (failed(runPipeline(steps, getOperation())))
       signalPassFailure();
   }
@@ -192,7 +200,8 @@ void registerCodegenPasses() { codegen::registerStepsPasses(); }
 
 std::unique_ptr<Pass> createLowerToLLVMPass(const CodegenOptions &options) {
   const auto &[triple, cpu, threads, optimize, profile, checkNaN] = options;
-  return codegen::createLowerToLLVMPass({triple, cpu, threads, optimize, profile, checkNaN, codegen::Step::ConvertToLLVM});
+  return codegen::createLowerToLLVMPass(
+      {triple, cpu, threads, optimize, profile, checkNaN, codegen::Step::ConvertToLLVM});
 }
 
 } // namespace mlir::ad

@@ -10,7 +10,16 @@
 namespace mlir::ad::codegen {
 
 /// One for each pass in Passes.td, in the order in which they run.
-enum class Step { Simplify, PrepareLoops, FormKernels, ScheduleKernels, Bufferize, EmitKernels, LowerLeftovers, ConvertToLLVM };
+enum class Step {
+  Simplify,
+  PrepareLoops,
+  FormKernels,
+  ScheduleKernels,
+  Bufferize,
+  EmitKernels,
+  LowerLeftovers,
+  ConvertToLLVM
+};
 
 /// Runs the steps up to and including `last`.
 LogicalResult runSteps(ModuleOp module, const CodegenOptions &options, Step last);

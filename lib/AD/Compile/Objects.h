@@ -23,7 +23,8 @@ struct LLVMCode {
   std::unique_ptr<llvm::Module> module;
 };
 
-/// Takes the output of `--ad-lower-leftovers`, and compiles parts of it on up to `target.threads` threads.
+/// Takes the output of `--ad-lower-leftovers`, and compiles parts of it on up to `target.threads`
+/// threads.
 FailureOr<Objects> compileInParts(ModuleOp module, const Target &target, bool checksNaN);
 
 } // namespace mlir::ad

@@ -4,13 +4,13 @@
 #include "AD/Jacobians/Sparsity.h"
 
 #include "AD/Analysis/Flow.h"
-#include "AD/IR/ADOps.h"
-#include "AD/Jacobians/Normalize.h"
 #include "AD/Builders/Generic.h"
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Scalars.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/IR/ADOps.h"
+#include "AD/Jacobians/Normalize.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -1,9 +1,9 @@
 #include "AD/Jacobians/Normalize.h"
 
-#include "AD/IR/ADOps.h"
-#include "AD/Upstream/Canonicalizer.h"
 #include "AD/Analysis/Calls.h"
 #include "AD/Builders/Inline.h"
+#include "AD/IR/ADOps.h"
+#include "AD/Upstream/Canonicalizer.h"
 
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Pass/PassManager.h"

@@ -1,10 +1,10 @@
 // The rules of `arith`, and of the ops of other dialects that have the same formulas.
 
+#include "AD/Analysis/Products.h"
+#include "AD/Builders/Scalars.h"
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Analysis/Products.h"
-#include "AD/Builders/Scalars.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -95,8 +95,9 @@ static Tangent markExact(Tangent product) {
   return product;
 }
 
-// The first operand of `ad.scale` is the tangent of an inner derivative, whose zeros count as exact:
-// a mask makes most of them. If a pole made one, the other term meets that pole and gives NaN.
+// The first operand of `ad.scale` is the tangent of an inner derivative, whose zeros count as
+// exact: a mask makes most of them. If a pole made one, the other term meets that pole and gives
+// NaN.
 static LogicalResult differentiateScale(ScaleOp op, JvpBuilder &b) {
   using S = Scalar;
   using T = Tangent;

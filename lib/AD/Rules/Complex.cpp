@@ -1,9 +1,9 @@
 // A transpose is that of the bilinear form Re(x y), with no conjugate. This is JAX's convention.
 
+#include "AD/Builders/Scalars.h"
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Builders/Scalars.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 

@@ -1,11 +1,11 @@
 // The rules of the `ad` dialect's own ops, other than calls and `ad.scale`.
 
+#include "AD/Builders/Generic.h"
+#include "AD/Builders/Values.h"
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/LinalgBatch.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Builders/Generic.h"
-#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"

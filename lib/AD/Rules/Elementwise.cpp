@@ -1,11 +1,11 @@
 // What all elementwise ops share. On tensors they become `linalg`, so formulas see only scalars
 // and vectors.
 
+#include "AD/Builders/Scalars.h"
+#include "AD/Builders/Values.h"
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Builders/Scalars.h"
-#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -3,8 +3,8 @@
 #ifndef AD_RULES_FORMULAS_H
 #define AD_RULES_FORMULAS_H
 
-#include "AD/IR/Rules.h"
 #include "AD/Builders/Scalars.h"
+#include "AD/IR/Rules.h"
 
 namespace mlir::ad {
 

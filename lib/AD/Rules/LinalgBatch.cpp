@@ -2,10 +2,10 @@
 
 #include "AD/Rules/LinalgBatch.h"
 
-#include "AD/Rules/Formulas.h"
-#include "AD/Rules/Registration.h"
 #include "AD/Builders/Rows.h"
 #include "AD/Builders/Sizes.h"
+#include "AD/Rules/Formulas.h"
+#include "AD/Rules/Registration.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"

@@ -1,15 +1,15 @@
 // Turns the loops of a structured op into `scf.for` where its other rules do not apply.
 
-#include "AD/IR/ADOps.h"
-#include "AD/Rules/Formulas.h"
-#include "AD/Rules/LinalgOutputs.h"
-#include "AD/Rules/Registration.h"
 #include "AD/Analysis/Structured.h"
 #include "AD/Builders/Generic.h"
 #include "AD/Builders/Loops.h"
 #include "AD/Builders/Scalars.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/IR/ADOps.h"
+#include "AD/Rules/Formulas.h"
+#include "AD/Rules/LinalgOutputs.h"
+#include "AD/Rules/Registration.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"

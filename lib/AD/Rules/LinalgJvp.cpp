@@ -1,16 +1,16 @@
 // The tangent of a structured op is another, with the JVP of the body. It reads only the primal's
 // operands and results, and recomputes its coefficients from them.
 
-#include "AD/IR/ADOps.h"
-#include "AD/Rules/Formulas.h"
-#include "AD/Rules/LinalgOutputs.h"
-#include "AD/Rules/Registration.h"
 #include "AD/Analysis/Products.h"
 #include "AD/Analysis/Structured.h"
 #include "AD/Builders/Generic.h"
 #include "AD/Builders/Scalars.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/IR/ADOps.h"
+#include "AD/Rules/Formulas.h"
+#include "AD/Rules/LinalgOutputs.h"
+#include "AD/Rules/Registration.h"
 
 using namespace mlir;
 using namespace mlir::ad;

@@ -1,13 +1,13 @@
 // The transpose of a structured op is one nest for each linear value that it reads: the transposed
 // body, with the indexing maps of that value and of the results exchanged.
 
-#include "AD/Rules/Formulas.h"
-#include "AD/Rules/LinalgOutputs.h"
-#include "AD/Rules/Registration.h"
 #include "AD/Analysis/Structured.h"
 #include "AD/Builders/Generic.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/Rules/Formulas.h"
+#include "AD/Rules/LinalgOutputs.h"
+#include "AD/Rules/Registration.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -151,29 +151,27 @@ private:
       updates = nest.accumulate(convertElements(b, *term, wide),
                                 {nullptr, getTensorType(sizes, wide), sizes}, map);
     }
-    Value sums = createScatterAdd(
-        b, updates, b.getSumOrZero(table), [&](ValueRange kept) {
-          SmallVector<Value> indices =
-              applyMap(b, inverseAndBroadcastProjectedPermutation(map), kept);
-          IRMapping mapping;
-          for (Value value : needed)
-            if (!op->getRegion(0).isAncestor(value.getParentRegion()))
-              mapping.map(value, b.lookup(value));
-          for (OpOperand &operand : op->getOpOperands()) {
-            Value argument = op.getMatchingBlockArgument(&operand);
-            if (!needed.contains(argument))
-              continue;
-            Value input = b.lookup(operand.get());
-            if (isa<TensorType>(input.getType()))
-              input = tensor::ExtractOp::create(
-                  b, input, applyMap(b, op.getMatchingIndexingMap(&operand), indices));
-            mapping.map(argument, input);
-          }
-          for (Operation *nested : positionOps)
-            cloneBodyOp(b, *nested, mapping, indices);
-          return llvm::map_to_vector(gather.getIndices(),
-                                     [&](Value index) { return mapping.lookup(index); });
-        });
+    Value sums = createScatterAdd(b, updates, b.getSumOrZero(table), [&](ValueRange kept) {
+      SmallVector<Value> indices = applyMap(b, inverseAndBroadcastProjectedPermutation(map), kept);
+      IRMapping mapping;
+      for (Value value : needed)
+        if (!op->getRegion(0).isAncestor(value.getParentRegion()))
+          mapping.map(value, b.lookup(value));
+      for (OpOperand &operand : op->getOpOperands()) {
+        Value argument = op.getMatchingBlockArgument(&operand);
+        if (!needed.contains(argument))
+          continue;
+        Value input = b.lookup(operand.get());
+        if (isa<TensorType>(input.getType()))
+          input = tensor::ExtractOp::create(
+              b, input, applyMap(b, op.getMatchingIndexingMap(&operand), indices));
+        mapping.map(argument, input);
+      }
+      for (Operation *nested : positionOps)
+        cloneBodyOp(b, *nested, mapping, indices);
+      return llvm::map_to_vector(gather.getIndices(),
+                                 [&](Value index) { return mapping.lookup(index); });
+    });
     b.setCotangent(table, sums);
     return success();
   }

@@ -1,10 +1,10 @@
-#include "AD/IR/ADOps.h"
-#include "AD/Rules/Formulas.h"
-#include "AD/Rules/Registration.h"
 #include "AD/Analysis/Constants.h"
 #include "AD/Builders/Decay.h"
 #include "AD/Builders/Scalars.h"
 #include "AD/Builders/Values.h"
+#include "AD/IR/ADOps.h"
+#include "AD/Rules/Formulas.h"
+#include "AD/Rules/Registration.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -35,7 +35,8 @@ static Tangent tanhRule(Scalar x, Tangent dx) {
 static Tangent atan2Rule(Scalar a, Scalar b, Tangent da, Tangent db) {
   Scalar scale = abs(a).apply<arith::MaximumFOp>(abs(b)).apply<StopGradientOp>();
   Scalar u = a / scale, v = b / scale;
-  // At the origin the scale is 0, and a sum stands for it, since a pole needs a divisor that varies.
+  // At the origin the scale is 0, and a sum stands for it, since a pole needs a divisor that
+  // varies.
   return (da * v - db * u) / (u * u + v * v) / where(isZero(scale), a + b, scale);
 }
 

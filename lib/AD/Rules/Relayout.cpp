@@ -1,9 +1,9 @@
 // `linalg.pack` and `linalg.unpack`, as a pad or a slice, a reshape and a transpose.
 
-#include "AD/Rules/Formulas.h"
-#include "AD/Rules/Registration.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/Rules/Formulas.h"
+#include "AD/Rules/Registration.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"

@@ -3,9 +3,9 @@
 #ifndef AD_RULES_SCF_H
 #define AD_RULES_SCF_H
 
-#include "AD/IR/Rules.h"
 #include "AD/Builders/Loops.h"
 #include "AD/Builders/Sizes.h"
+#include "AD/IR/Rules.h"
 
 namespace mlir::ad {
 

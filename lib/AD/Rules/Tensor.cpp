@@ -1,10 +1,10 @@
 // The ops of `tensor` that only move elements. A read of one part transposes to an update in place.
 
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/Registration.h"
-#include "AD/Builders/Sizes.h"
-#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

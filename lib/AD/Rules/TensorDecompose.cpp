@@ -1,12 +1,12 @@
 // The ops of `tensor` that compute their elements, as `linalg` and loops.
 
-#include "AD/Rules/Formulas.h"
-#include "AD/Rules/Registration.h"
 #include "AD/Builders/Generic.h"
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Loops.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/Rules/Formulas.h"
+#include "AD/Rules/Registration.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -1,9 +1,9 @@
 #include "AD/Tape/StepSizes.h"
 
-#include "AD/IR/ADOps.h"
-#include "AD/Upstream/Speculation.h"
 #include "AD/Analysis/Shapes.h"
 #include "AD/Builders/Sizes.h"
+#include "AD/IR/ADOps.h"
+#include "AD/Upstream/Speculation.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,7 +1,7 @@
 #include "AD/Transforms/DeadCode.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Analysis/Carries.h"
+#include "AD/IR/ADOps.h"
 
 using namespace mlir;
 using namespace mlir::ad;

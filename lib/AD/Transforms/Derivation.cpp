@@ -1,8 +1,8 @@
 #include "AD/Transforms/Derivation.h"
 
-#include "AD/Upstream/CommonOps.h"
 #include "AD/Tape/StepSizes.h"
 #include "AD/Transforms/DeadCode.h"
+#include "AD/Upstream/CommonOps.h"
 
 using namespace mlir;
 using namespace mlir::ad;

@@ -3,10 +3,10 @@
 #ifndef AD_TRANSFORMS_DERIVATION_H
 #define AD_TRANSFORMS_DERIVATION_H
 
-#include "AD/Analysis/Linearity.h"
-#include "AD/IR/Rules.h"
 #include "AD/Analysis/Calls.h"
+#include "AD/Analysis/Linearity.h"
 #include "AD/Builders/Sizes.h"
+#include "AD/IR/Rules.h"
 #include "AD/Transforms/Program.h"
 
 #include "llvm/ADT/ScopeExit.h"

@@ -1,12 +1,12 @@
 #include "AD/Transforms/Guards.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Analysis/Products.h"
 #include "AD/Builders/Generic.h"
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Scalars.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -26,8 +26,9 @@ static Scalar hasNaN(ImplicitLocOpBuilder &b, Value value) {
     GenericBuilder nest(b, getSizes(b, value));
     AffineMap all = nest.getIdentity();
     Scalar one(b, createConstant(b, type, 1));
-    Value count = nest.accumulate(where(hasNaN(b, nest.read(value, all)), one, one.like(0)).getValue(),
-                                  {nullptr, getTensorType({}, type), {}}, all.getSubMap({}));
+    Value count =
+        nest.accumulate(where(hasNaN(b, nest.read(value, all)), one, one.like(0)).getValue(),
+                        {nullptr, getTensorType({}, type), {}}, all.getSubMap({}));
     Scalar total(b, tensor::ExtractOp::create(b, count, ValueRange()));
     return total > total.like(0);
   }
@@ -134,12 +135,13 @@ static void lowerContraction(ScaleOp product) {
   Value plain = b.clone(*guarded, mapping)->getResult(0);
   lowerScale(mapping.lookup(product.getResult()).getDefiningOp<ScaleOp>(), /*isGuarded=*/false);
   lowerScale(product, /*isGuarded=*/true);
-  replaceOp(guarded,
-            scf::IfOp::create(
-                b, hasNaN(b, plain).getValue(),
-                [&](OpBuilder &, Location) { scf::YieldOp::create(b, b.clone(*guarded)->getResults()); },
-                [&](OpBuilder &, Location) { scf::YieldOp::create(b, plain); })
-                .getResults());
+  replaceOp(guarded, scf::IfOp::create(
+                         b, hasNaN(b, plain).getValue(),
+                         [&](OpBuilder &, Location) {
+                           scf::YieldOp::create(b, b.clone(*guarded)->getResults());
+                         },
+                         [&](OpBuilder &, Location) { scf::YieldOp::create(b, plain); })
+                         .getResults());
 }
 
 void ad::lowerScales(Operation *root, const DifferentiateOptions &options) {

@@ -5,10 +5,10 @@
 #include "AD/Builders/Scatter.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
-#include "AD/Upstream/Aliases.h"
-#include "AD/Upstream/BufferCopies.h"
 #include "AD/Transforms/Derivation.h"
 #include "AD/Transforms/Guards.h"
+#include "AD/Upstream/Aliases.h"
+#include "AD/Upstream/BufferCopies.h"
 #include "AD/Upstream/LoopCarries.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

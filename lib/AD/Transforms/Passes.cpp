@@ -19,7 +19,8 @@ namespace {
 #define GEN_PASS_DEF_TRANSPOSEPASS
 #include "AD/Transforms/Passes.h.inc"
 
-LogicalResult runOnModule(ModuleOp module, RequestStage stage, const DifferentiateOptions &options) {
+LogicalResult runOnModule(ModuleOp module, RequestStage stage,
+                          const DifferentiateOptions &options) {
   FailureOr<llvm::StringMap<int>> orders = countOrders(module);
   if (failed(orders))
     return failure();
@@ -107,9 +108,9 @@ void registerDifferentiationPasses() {
 }
 
 void buildDifferentiatePipeline(OpPassManager &manager, const DifferentiateOptions &options) {
-  manager.addPass(std::make_unique<DifferentiatePass>(DifferentiatePassOptions{
-      options.ties, options.strongZero, options.checkNumerics, options.lowerLinearOps,
-      options.avoidsNaN}));
+  manager.addPass(std::make_unique<DifferentiatePass>(
+      DifferentiatePassOptions{options.ties, options.strongZero, options.checkNumerics,
+                               options.lowerLinearOps, options.avoidsNaN}));
 }
 
 } // namespace mlir::ad

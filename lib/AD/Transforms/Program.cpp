@@ -1,9 +1,9 @@
 #include "AD/Transforms/Program.h"
 
-#include "AD/IR/Limits.h"
 #include "AD/Analysis/Calls.h"
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Values.h"
+#include "AD/IR/Limits.h"
 #include "AD/Transforms/Derivation.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -111,7 +111,8 @@ static void replacePoison(ub::PoisonOp op) {
     replaceOp(op, createZero(b, op.getType()));
   else if (auto tensor = dyn_cast<RankedTensorType>(op.getType());
            tensor && tensor.hasStaticShape() && isDifferentiable(tensor))
-    replaceOp(op, createZero(b, tensor, getAsIndexOpFoldResult(op.getContext(), tensor.getShape())));
+    replaceOp(op,
+              createZero(b, tensor, getAsIndexOpFoldResult(op.getContext(), tensor.getShape())));
 }
 
 LogicalResult Program::prepare(func::FuncOp function) {
@@ -172,7 +173,8 @@ LogicalResult Program::resolve(RequestStage stage) {
     };
     user->walk([&](Operation *op) {
       if (isa_and_present<ADDialect>(op->getDialect()))
-        add(stage == RequestStage::All || !isa<CustomTransposeOp>(op) ? calls.getCallee(op) : nullptr);
+        add(stage == RequestStage::All || !isa<CustomTransposeOp>(op) ? calls.getCallee(op)
+                                                                      : nullptr);
       else if (op->getNumRegions() == 0)
         forEachUsed(op, symbols, add);
     });

@@ -53,7 +53,9 @@ private:
     b.setLoc(op->getLoc());
     b.setInsertionPoint(op);
     return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-        .Case([&](JvpOp request) { return isFor(RequestStage::Jvp) ? resolveJvp(request) : success(); })
+        .Case([&](JvpOp request) {
+          return isFor(RequestStage::Jvp) ? resolveJvp(request) : success();
+        })
         .Case<VjpOp, GradOp, LinearizeOp, PushforwardOp, PullbackOp>([&](auto request) {
           if (stage == RequestStage::Jvp)
             return nameJvp(request);
@@ -137,8 +139,9 @@ private:
       return failure();
     ValueRange values = func::CallOp::create(b, derived.jvp, op.getInputs()).getResults();
     size_t count = function.getNumResults();
-    return replace(op, join<Value>(values.take_front(count),
-                                   retryForward(derived, values.drop_front(count), op.getInputs())));
+    return replace(op,
+                   join<Value>(values.take_front(count),
+                               retryForward(derived, values.drop_front(count), op.getInputs())));
   }
 
   LogicalResult resolveOneSided(OneSidedOp op) {
@@ -269,8 +272,9 @@ private:
     SmallVector<Value> tape = getTapeValues(derived.unzipped, primalCall, op.getWrt());
     if (stage == RequestStage::Unzip)
       tape = unpack(pack(tape));
-    return replace(op, join<Value>(results, retryReverse(derived, pullBack(derived, tape, seeds),
-                                                         primalCall.getOperands(), seeds, op.getWrt())));
+    return replace(
+        op, join<Value>(results, retryReverse(derived, pullBack(derived, tape, seeds),
+                                              primalCall.getOperands(), seeds, op.getWrt())));
   }
 
   static TapeOfType findUnresolvedTape(Operation *root) {
@@ -363,13 +367,14 @@ private:
     ValueRange tape = unpack(op->getOperand(0)), seeds = op->getOperands().drop_front();
     ValueRange residuals = tape.take_front(parts.residuals.size());
     SmallVector<Value> arguments(function.getNumArguments());
-    for (auto [place, value] : llvm::zip_equal(join<int64_t>(parts.residuals, extra),
-                                               join<Value>(residuals, tape.take_back(extra.size()))))
+    for (auto [place, value] :
+         llvm::zip_equal(join<int64_t>(parts.residuals, extra),
+                         join<Value>(residuals, tape.take_back(extra.size()))))
       if (place < function.getNumArguments())
         arguments[place] = value;
     if (isa<PullbackOp>(op))
-      return retryReverse(derived, pullBack(derived, tape.drop_back(extra.size()), seeds), arguments,
-                          seeds, wrt);
+      return retryReverse(derived, pullBack(derived, tape.drop_back(extra.size()), seeds),
+                          arguments, seeds, wrt);
     auto call = func::CallOp::create(b, parts.linear, join<Value>(residuals, seeds));
     return retryForward(derived, call.getResults(), join<Value>(arguments, seeds));
   }

@@ -39,7 +39,8 @@ public:
     if (func::FuncOp known = copies.lookup(&context))
       return known;
     IRMapping mapping;
-    func::FuncOp copy = copies[&context] = program.cloneFunction(context.function, suffix, &mapping);
+    func::FuncOp copy = copies[&context] =
+        program.cloneFunction(context.function, suffix, &mapping);
     Value argument;
     if (extra) {
       (void)copy.insertArgument(copy.getNumArguments(), extra, {}, copy.getLoc());

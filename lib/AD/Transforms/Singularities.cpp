@@ -17,9 +17,10 @@ constexpr int kMaxExactOrder = 4;
 /// Whether `test` holds for an op of the function, or of any function or rule that it uses.
 static bool anyUsedOp(Program &program, Operation *user, function_ref<bool(Operation *)> test) {
   return llvm::any_of(program.findUsed(user), [&](Operation *used) {
-    return used->walk([&](Operation *op) {
-                 return op != used && test(op) ? WalkResult::interrupt() : WalkResult::advance();
-               })
+    return used
+        ->walk([&](Operation *op) {
+          return op != used && test(op) ? WalkResult::interrupt() : WalkResult::advance();
+        })
         .wasInterrupted();
   });
 }
@@ -80,8 +81,8 @@ public:
       return jvp;
     Program &program = derivation.program;
     bool canFollow = order <= kMaxExactOrder && llvm::all_of(poles->carriers, [&](Operation *op) {
-      return canCarryTwice(program, derivation.calls, op);
-    });
+                       return canCarryTwice(program, derivation.calls, op);
+                     });
     return canFollow ? addSingularPart(program, poles->getRoot(), results.size())
                      : makeWary(program, poles->getRoot(), sweeps.value_or(Sweeps::Both));
   }
@@ -102,15 +103,16 @@ Jvps ad::deriveJvps(Program &program, func::FuncOp function, const Positions &wr
   if (!first.isAtRisk())
     return {first.jvp, nullptr};
   int order = program.getOrder(function) + 1;
-  if (!sweeps || (order > kMaxExactOrder && !hasKinks) || !isRepeatable(program, first.derivation.calls, function)) {
+  if (!sweeps || (order > kMaxExactOrder && !hasKinks) ||
+      !isRepeatable(program, first.derivation.calls, function)) {
     Attempt only(program, function, wrt, hasKinks, /*isRetry=*/true);
     return {only.makeFinal(order, sweeps), nullptr};
   }
   func::FuncOp source = hasKinks ? createMeanOfSides(program, function) : function;
   if (failed(program.prepare(source)))
     return {};
-  func::FuncOp retry =
-      Attempt(program, source, wrt, /*findsKinks=*/false, /*isRetry=*/true).makeFinal(order, sweeps);
+  func::FuncOp retry = Attempt(program, source, wrt, /*findsKinks=*/false, /*isRetry=*/true)
+                           .makeFinal(order, sweeps);
   if (!retry)
     return {};
   if (program.options.trapsNaN())

@@ -83,7 +83,7 @@ static void putTensorsFirst(scf::WhileOp loop) {
   replaceOp(
       loop,
       reorder(scf::WhileOp::create(b, ValueRange(inits).getTypes(), inits, test, step).getResults(),
-             back));
+              back));
 }
 
 void ad::protectLoops(Operation *root) {

@@ -57,8 +57,8 @@ static void hideComputedSizes(linalg::LinalgOp op) {
 /// Upstream takes the results of a loop or a call for distinct buffers, so a write to one would
 /// show in another that the body gave the same buffer. This asks the analysis, and so is
 /// exact. `BufferCopies` cannot, since the user's passes run between it and bufferization.
-static SmallVector<OpOperand *> findSharedResults(ModuleOp module,
-                                           const bufferization::OneShotAnalysisState &state) {
+static SmallVector<OpOperand *>
+findSharedResults(ModuleOp module, const bufferization::OneShotAnalysisState &state) {
   DenseSet<StringRef> callees;
   module.walk([&](func::CallOp call) { callees.insert(call.getCallee()); });
   SmallVector<OpOperand *> shared;
@@ -82,7 +82,7 @@ static SmallVector<OpOperand *> findSharedResults(ModuleOp module,
 }
 
 LogicalResult ad::bufferizeSoundly(ModuleOp module,
-                         const bufferization::OneShotBufferizationOptions &options) {
+                                   const bufferization::OneShotBufferizationOptions &options) {
   module.walk(hideComputedSizes);
   protectSlices(module);
   bufferization::OneShotAnalysisState analysis(module, options);

@@ -41,7 +41,7 @@ func::FuncOp KernelEmitter::taskOf(Code &code, KernelPlan &plan) {
 }
 
 LogicalResult KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange operands,
-                               Value closure) {
+                                        Value closure) {
   KernelPlan plan(launch);
   func::FuncOp task = taskOf(code, plan);
   if (!task)

@@ -52,7 +52,8 @@ Size KernelPlan::mostTasks(Code &code) const {
   // In 64ths of a cycle, since an iteration may take less than one.
   Size work = 0;
   for (const Nest &nest : stages)
-    work += product(nest.sizes) * int64_t(64 * std::clamp<double>(cyclesPerIteration(nest), 1.0 / 64, cyclesPerTask));
+    work += product(nest.sizes) *
+            int64_t(64 * std::clamp<double>(cyclesPerIteration(nest), 1.0 / 64, cyclesPerTask));
   Size most = code.min(code.divide(work, int64_t(64 * cyclesPerTask)),
                        code.divide(steps + (granule - 1), granule));
   return most == 0 ? 1 : most;

@@ -15,8 +15,7 @@ constexpr double maskedBodyCycles = 40;
 class LoopEmitter {
 public:
   LoopEmitter(StageEmitter &stage, const Schedule &schedule)
-      : stage(stage), code(stage.code), nest(stage.nest), space(stage.space),
-        schedule(schedule),
+      : stage(stage), code(stage.code), nest(stage.nest), space(stage.space), schedule(schedule),
         computedAt(schedule.order.size() + 1) {
     for (Expr expr : space.computed)
       computedAt[depthOf(expr->loops)].push_back(expr);
@@ -227,8 +226,8 @@ private:
     Size whole = code.divide(size, lanes) * lanes;
     Code::Values sums = steps(whole, false);
     return code.choose(
-        code.compare(Code::Predicate::ne, whole, size),
-        [&] { return step(whole, true, sums); }, [&] { return sums; });
+        code.compare(Code::Predicate::ne, whole, size), [&] { return step(whole, true, sums); },
+        [&] { return sums; });
   }
 
   StageEmitter &stage;

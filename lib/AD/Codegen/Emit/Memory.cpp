@@ -80,7 +80,8 @@ Value resultMemory(Code &code, Value results, unsigned position, bool isStatic, 
 
 MemoryPlan::MemoryPlan(func::FuncOp function, bool isEntry) {
   Block &body = function.front();
-  // A buffer that an entry point returns is the caller's memory from the start, which spares a copy.
+  // A buffer that an entry point returns is the caller's memory from the start, which spares a
+  // copy.
   for (OpOperand &result : body.getTerminator()->getOpOperands()) {
     auto alloc = wholeBufferOf(result.get()).getDefiningOp<memref::AllocOp>();
     if (isEntry && alloc && alloc->getBlock() == &body && !allocations.contains(alloc)) {

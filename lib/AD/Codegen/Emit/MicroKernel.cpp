@@ -102,9 +102,10 @@ private:
       Value factor = lanes.broadcast(code.load(band.element, at(a, row.offsetA)));
       for (Value column : columns) {
         Value total = totals[results.size()];
-        Value next = target.hasFMA ? Value(code.make<math::FmaOp>(factor, column, total))
-                                   : code.make<arith::AddFOp>(
-                                         total, code.make<arith::MulFOp>(factor, column));
+        Value next =
+            target.hasFMA
+                ? Value(code.make<math::FmaOp>(factor, column, total))
+                : code.make<arith::AddFOp>(total, code.make<arith::MulFOp>(factor, column));
         if (guards)
           next = code.make<arith::SelectOp>(code.both(isNonzero(factor), isNonzero(column)), next,
                                             total);
@@ -122,9 +123,11 @@ private:
   Value hasNaN(ArrayRef<Value> totals) {
     Value isNumber;
     for (size_t i = 0; i < totals.size(); i += 2)
-      isNumber = code.both(isNumber, code.make<arith::CmpFOp>(arith::CmpFPredicate::ORD, totals[i],
-                                                              totals[std::min(i + 1, totals.size() - 1)]));
-    return code.make<arith::XOrIOp>(allLanes(code, isNumber), code.constant(code.getBoolAttr(true)));
+      isNumber =
+          code.both(isNumber, code.make<arith::CmpFOp>(arith::CmpFPredicate::ORD, totals[i],
+                                                       totals[std::min(i + 1, totals.size() - 1)]));
+    return code.make<arith::XOrIOp>(allLanes(code, isNumber),
+                                    code.constant(code.getBoolAttr(true)));
   }
 
   void store(ArrayRef<Row> rows, Code::Values totals) {
@@ -136,8 +139,9 @@ private:
         [&] {
           Code::Values added;
           for (auto [position, total] : llvm::enumerate(totals))
-            added.push_back(code.make<arith::AddFOp>(
-                total, lanes.load(band.element, address(position), masks[position % band.vectors])));
+            added.push_back(
+                code.make<arith::AddFOp>(total, lanes.load(band.element, address(position),
+                                                           masks[position % band.vectors])));
           return added;
         },
         [&] { return totals; });

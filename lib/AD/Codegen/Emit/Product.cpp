@@ -119,8 +119,8 @@ private:
       summing.inMemory.push_back(sum);
     llvm::SaveAndRestore outerStrides(partSteps, partSteps * stride);
     summing.emit(stage.emission, [&](Size counter) {
-      pollInLoop(stage.emission, code.divide(counter, stride), summing.mostSteps,
-                 iterations, /*isProduct=*/true);
+      pollInLoop(stage.emission, code.divide(counter, stride), summing.mostSteps, iterations,
+                 /*isProduct=*/true);
       body(moved(band, loop, counter), counter);
     });
   }
@@ -213,6 +213,8 @@ private:
 
 } // namespace
 
-void StageEmitter::emitAsProduct(const ProductSchedule &schedule) { ProductEmitter(*this, schedule).run(); }
+void StageEmitter::emitAsProduct(const ProductSchedule &schedule) {
+  ProductEmitter(*this, schedule).run();
+}
 
 } // namespace mlir::ad::codegen

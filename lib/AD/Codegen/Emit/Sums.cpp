@@ -128,7 +128,8 @@ Code::Values SummingLoop::emit(Emission &emission, ValueRange totals,
   std::deque<MemoryFolder> folders;
   for (const MemorySum &sum : inMemory) {
     Size least = termsPerBlock(sum.element), spread = sum.positions * termsPerPosition;
-    Size block = spread.isStatic() ? std::max(*least.constant(), *spread.constant()) : least + spread;
+    Size block =
+        spread.isStatic() ? std::max(*least.constant(), *spread.constant()) : least + spread;
     if (!isShort(mostSteps * sum.termsPerStep, block))
       folders.emplace_back(emission, sum, block);
   }

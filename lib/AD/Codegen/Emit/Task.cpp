@@ -128,7 +128,8 @@ private:
     tiles.emit(emission, [&](Size offset) {
       pollInLoop(emission, code.divide(offset, plan.tile), tiles.mostSteps, iterations);
       Size start = begin + offset;
-      Tile tile = plan.tileAt(start, [&] { return code.min(plan.tile, end - start); }, emission.target);
+      Tile tile =
+          plan.tileAt(start, [&] { return code.min(plan.tile, end - start); }, emission.target);
       for (const KernelPlan::Local &local : plan.locals) {
         View &view = views[local.array];
         view.offset = 0 - (start * local.rows.height + local.rows.offset) *

@@ -2,8 +2,8 @@
 
 #include "Fusion/Shapes.h"
 
-#include "AD/Runtime/ABI.h"
 #include "AD/Analysis/Structured.h"
+#include "AD/Runtime/ABI.h"
 #include "IR/KernelOps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -31,12 +31,13 @@ public:
     auto optional = [&](int64_t value) {
       return value ? builder.getI64IntegerAttr(value) : nullptr;
     };
-    auto launch =
-        kernel::LaunchOp::create(builder, loc, ValueRange(outs).getTypes(), ins, outs,
-                                 optional(kernel.tile), optional(kernel.granule), kernel.ownsRows, /*interleaved=*/false);
+    auto launch = kernel::LaunchOp::create(builder, loc, ValueRange(outs).getTypes(), ins, outs,
+                                           optional(kernel.tile), optional(kernel.granule),
+                                           kernel.ownsRows, /*interleaved=*/false);
     results.map(outputs, launch.getResults());
 
-    // The body is isolated, so it gets an argument for each operand, and states dynamic sizes again.
+    // The body is isolated, so it gets an argument for each operand, and states dynamic sizes
+    // again.
     Block *body = builder.createBlock(&launch.getBody());
     for (Value value : llvm::concat<const Value>(inputs, outputs))
       inside.map(value, body->addArgument(bufferType(value.getType()), loc));

@@ -3,9 +3,9 @@
 #include "Fusion/Describe.h"
 #include "Fusion/Reads.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Analysis/Products.h"
 #include "AD/Builders/Values.h"
+#include "AD/IR/ADOps.h"
 #include "Model/NestIR.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -193,7 +193,8 @@ private:
       if (!factor->is(Kind::Read))
         factor = program.materialize(builder, nest, factor, loopsIn(factor->loops));
     Nest product = nest;
-    product.writes[0].value = pool.apply(term->name->getStringRef(), term->type, factors, term->loc);
+    product.writes[0].value =
+        pool.apply(term->name->getStringRef(), term->type, factors, term->loc);
     if (matrixFactors(product))
       nest = product;
   }

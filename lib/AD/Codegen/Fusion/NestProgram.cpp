@@ -32,7 +32,7 @@ void NestProgram::redefine(Nest &nest) {
 }
 
 Expr NestProgram::materialize(OpBuilder &builder, const Nest &nest, Expr expr,
-                          ArrayRef<unsigned> loops) {
+                              ArrayRef<unsigned> loops) {
   Shape shape;
   SmallVector<Expr> indices, renamed(nest.sizes.size(), pool.integer(0));
   for (unsigned loop : loops) {

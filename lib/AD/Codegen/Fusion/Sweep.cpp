@@ -19,7 +19,8 @@ constexpr double maxBodyCycles = 4000;
 using Loop = std::pair<Nest *, unsigned>;
 
 /// The rows of `array` that `loop` reaches, if they are the same in every access.
-std::optional<Rows> rowsReached(NestProgram &program, const Nest &nest, Value array, unsigned loop) {
+std::optional<Rows> rowsReached(NestProgram &program, const Nest &nest, Value array,
+                                unsigned loop) {
   SmallVector<ArrayRef<Expr>> accesses;
   for (const Write &write : nest.writes)
     if (write.array == array || program.destinationOf(write.array) == array)

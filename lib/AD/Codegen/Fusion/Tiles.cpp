@@ -122,7 +122,8 @@ void tileSweep(NestProgram &program, Kernel &kernel) {
               std::clamp(bytes / l2Bytes - usableL2Share, 0.0, 1.0) * l3CyclesPerByte);
     // Tiles that are all whole have static sizes and no masks.
     double tiles = std::ceil(share / tile);
-    bool isEven = extent.isStatic() && std::fmod(steps, tile) == 0 && tiles * tile <= toleratedImbalance * share;
+    bool isEven = extent.isStatic() && std::fmod(steps, tile) == 0 &&
+                  tiles * tile <= toleratedImbalance * share;
     total *= isEven ? tiles : unevenTilePenalty * std::max(share / tile, 1.0);
     if (total < bestCycles) {
       bestCycles = total;
@@ -146,8 +147,9 @@ bool isScatterOfRows(const Nest &nest) {
                        [](auto &term) { return term.first->is(ExprNode::Kind::Loop); });
 }
 
-/// For a lone nest, which has nothing to keep in cache. This prices one thread's share of each loop,
-/// and divides the cheapest. A small nest stays whole; one of dynamic size decides when it runs.
+/// For a lone nest, which has nothing to keep in cache. This prices one thread's share of each
+/// loop, and divides the cheapest. A small nest stays whole; one of dynamic size decides when it
+/// runs.
 void divideNest(NestProgram &program, Kernel &kernel) {
   Nest &nest = *kernel.stages[0];
   LoopSpace space = program.spaceOf(nest);
@@ -170,9 +172,10 @@ void divideNest(NestProgram &program, Kernel &kernel) {
     int64_t share = llvm::alignTo(int64_t(std::ceil(steps / threads)), granule);
     // How many neighbouring elements a task gets. The bound is for a loop with no known stride.
     double run = std::min(model.narrowest, 1e6) * share;
-    double total = model.tileCycles(std::min<double>(share, steps)) +
-                   model.sharedBytes * l3CyclesPerByte + passesOverPartialSum * model.summedBytes * l3CyclesPerByte +
-                   bytes * l2CyclesPerByte * std::min(1.0, share / steps) * (1 + shortRunElements / run);
+    double total =
+        model.tileCycles(std::min<double>(share, steps)) + model.sharedBytes * l3CyclesPerByte +
+        passesOverPartialSum * model.summedBytes * l3CyclesPerByte +
+        bytes * l2CyclesPerByte * std::min(1.0, share / steps) * (1 + shortRunElements / run);
     if (total >= innerLoopMargin * bestCycles)
       continue;
     bestCycles = total;

@@ -6,8 +6,8 @@ namespace mlir::ad::codegen {
 namespace {
 
 /// The least and the greatest index in `dim` at which `readers` read `array`.
-std::optional<std::pair<int64_t, int64_t>> rangeRead(NestProgram &program, Value array, unsigned dim,
-                                                     ArrayRef<Nest *> readers) {
+std::optional<std::pair<int64_t, int64_t>> rangeRead(NestProgram &program, Value array,
+                                                     unsigned dim, ArrayRef<Nest *> readers) {
   std::pair<int64_t, int64_t> range{INT64_MAX, 0};
   for (Nest *reader : readers) {
     if (llvm::any_of(reader->outputs(),

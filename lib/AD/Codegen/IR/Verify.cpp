@@ -70,7 +70,8 @@ static LogicalResult verifySchedule(NestOp nest) {
       return nest.emitOpError("has a vector loop that is not in its order");
     if (!llvm::isPowerOf2_32(loops.getLanes()) ||
         loops.getLanes() > (loops.getVector() ? kMostLanes : 1))
-      return nest.emitOpError("needs a power of 2 up to ") << kMostLanes << " as the lanes of a vector loop";
+      return nest.emitOpError("needs a power of 2 up to ")
+             << kMostLanes << " as the lanes of a vector loop";
   }
   if (ProductAttr product = nest.getProductAttr()) {
     named.append({product.getRow().value_or(0), product.getColumn()});
@@ -101,7 +102,8 @@ LogicalResult NestOp::verifyRegions() {
   return verifySchedule(*this);
 }
 
-static LogicalResult verifyAccess(Operation *op, TypedValue<MemRefType> buffer, ValueRange indices) {
+static LogicalResult verifyAccess(Operation *op, TypedValue<MemRefType> buffer,
+                                  ValueRange indices) {
   if (int64_t(indices.size()) != buffer.getType().getRank())
     return op->emitOpError("needs an index for each dimension");
   if (!buffer.getType().hasStaticShape() && !buffer.getDefiningOp<BufferOp>())

@@ -1,8 +1,8 @@
 #include "Lower/Arithmetic.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Builders/Decay.h"
 #include "AD/Builders/Inline.h"
+#include "AD/IR/ADOps.h"
 #include "Emit/Lanes.h"
 #include "Lower/Elementary.h"
 
@@ -114,9 +114,7 @@ std::optional<Number> expandSimple(Operation *op, ArrayRef<Number> operands) {
       .Case([&](math::IsNaNOp) { return x.isNaN(); })
       .Case([&](math::IsInfOp) { return x.isInfinite(); })
       .Case([&](math::IsFiniteOp) { return x.abs() < INFINITY; })
-      .Case([&](math::IsNormalOp) {
-        return isAtLeast(x, x.byWidth(0x1p-126, 0x1p-1022));
-      })
+      .Case([&](math::IsNormalOp) { return isAtLeast(x, x.byWidth(0x1p-126, 0x1p-1022)); })
       .Case([&](math::IPowIOp) { return integerPower(x, operands[1]); })
       .Case<math::PowFOp, math::FPowIOp>([&](auto) { return smallPower(x, op->getOperand(1)); })
       .Case<math::TanOp, math::AsinOp, math::AcosOp, math::AtanOp, math::Atan2Op, math::AsinhOp,

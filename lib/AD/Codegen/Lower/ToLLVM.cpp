@@ -1,9 +1,9 @@
 #include "Lower/ToLLVM.h"
 
-#include "Emit/Kernel.h"
-#include "Lower/Arithmetic.h"
 #include "AD/Upstream/BFloat.h"
 #include "AD/Upstream/Masks.h"
+#include "Emit/Kernel.h"
+#include "Lower/Arithmetic.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"

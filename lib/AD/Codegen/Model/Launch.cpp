@@ -48,7 +48,8 @@ Layout Launch::layoutOf(Value array) const {
   if (local == locals.end())
     return Layout::dense(shapeOf(array));
   Shape strides = rowMajorStrides(tileShapeOf(*local));
-  if (kernel::LaunchOp(launch).getInterleaved() && local->rows.dim == 0 && local->rows.height == 1 &&
+  if (kernel::LaunchOp(launch).getInterleaved() && local->rows.dim == 0 &&
+      local->rows.height == 1 &&
       strides[0].constant().value_or(INT64_MAX) <= longestInterleavedRow) {
     for (Size &stride : strides)
       stride *= tile;
@@ -65,7 +66,8 @@ Tile Launch::tileAt(const Size &start, function_ref<Size()> height, const Target
   if (hasWholeTiles())
     return {start, tile, double(tile)};
   double share = std::ceil(steps.estimate() / double(target.threads));
-  return {start, height(), std::min(std::max(share, lowestTypicalTile), double(tile)), highestTile()};
+  return {start, height(), std::min(std::max(share, lowestTypicalTile), double(tile)),
+          highestTile()};
 }
 
 void Launch::findPartials() {
@@ -96,6 +98,5 @@ bool Launch::mayFail() const {
            });
   });
 }
-
 
 } // namespace mlir::ad::codegen

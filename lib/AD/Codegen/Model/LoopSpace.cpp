@@ -41,7 +41,8 @@ LoopSet Access::loops() const {
 }
 
 LoopSpace::LoopSpace(const Nest &nest, LayoutOf layoutOf, std::optional<Tile> tile)
-    : sizes(nest.sizes), bounds(nest.sizes), coalescedInto(llvm::to_vector(llvm::seq<unsigned>(sizes.size()))) {
+    : sizes(nest.sizes), bounds(nest.sizes),
+      coalescedInto(llvm::to_vector(llvm::seq<unsigned>(sizes.size()))) {
   for (const Size &size : sizes)
     estimates.push_back(size.estimate());
   if (tile) {

@@ -1,7 +1,7 @@
 #include "Model/Nest.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Analysis/Products.h"
+#include "AD/IR/ADOps.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -239,8 +239,8 @@ std::optional<std::array<Expr, 2>> matrixFactors(const Nest &nest) {
   const Write &write = nest.writes[0];
   Expr term = write.value;
   if (write.combiner != Combiner::addf || !isProduct(term) ||
-      !(term->type.isF32() || term->type.isF64()) ||
-      write.bounds != Bounds::Trusted || !isInjective(write.indices, nest.sizes))
+      !(term->type.isF32() || term->type.isF64()) || write.bounds != Bounds::Trusted ||
+      !isInjective(write.indices, nest.sizes))
     return std::nullopt;
   auto isRegular = [](ArrayRef<Expr> indices) {
     return llvm::all_of(indices,

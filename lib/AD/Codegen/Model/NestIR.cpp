@@ -158,8 +158,9 @@ void writeNest(OpBuilder &builder, const Nest &nest, function_ref<Value(Value)> 
     return size.substitute([&](Value value) { return Size(inside(value)); })
         .materialize(builder, nest.loc, index);
   });
-  auto op = kernel::NestOp::create(builder, nest.loc, sizes,
-                                   nest.swept ? builder.getI64IntegerAttr(*nest.swept) : nullptr, /*loops=*/nullptr, /*product=*/nullptr, /*transposition=*/nullptr, /*cycles=*/nullptr);
+  auto op = kernel::NestOp::create(
+      builder, nest.loc, sizes, nest.swept ? builder.getI64IntegerAttr(*nest.swept) : nullptr,
+      /*loops=*/nullptr, /*product=*/nullptr, /*transposition=*/nullptr, /*cycles=*/nullptr);
   OpBuilder::InsertionGuard guard(builder);
   builder.createBlock(&op.getBody(), {}, SmallVector<Type>(sizes.size(), index),
                       SmallVector<Location>(sizes.size(), nest.loc));

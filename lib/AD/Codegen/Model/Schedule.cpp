@@ -49,7 +49,8 @@ constexpr double briefCyclesPerLane = 64;
 constexpr double toleratedPadding = 1.15;
 /// A transposed copy pays if each element is read this often, or if it has this many elements and
 /// both loops are long enough for blocks.
-constexpr double readsWorthTransposing = 4, elementsWorthTransposing = 256, shortestTransposedLoop = 8;
+constexpr double readsWorthTransposing = 4, elementsWorthTransposing = 256,
+                 shortestTransposedLoop = 8;
 /// A smaller square is faster as plain loops.
 constexpr int64_t smallestSquare = 4;
 /// The largest register tile of a product.
@@ -142,8 +143,9 @@ void placeVectorLoop(Schedule &schedule, const LoopSpace &space, const Target &t
     if (loop == vectorLoop)
       continue;
     double moreRows = rows * space.estimates[loop], columns = space.estimates[vectorLoop];
-    bool staysCached = moreRows <= mostStreams || columns <= schedule.lanes ||
-                       (space.sizes[loop].isStatic() && moreRows * columns * sizeof(double) <= l2Bytes / 4.0);
+    bool staysCached =
+        moreRows <= mostStreams || columns <= schedule.lanes ||
+        (space.sizes[loop].isStatic() && moreRows * columns * sizeof(double) <= l2Bytes / 4.0);
     bool sinks = (written & loopBit(vectorLoop)) && !(written & loopBit(loop)) && staysCached;
     (sinks ? inner : outer).push_back(loop);
     if (sinks)
@@ -159,7 +161,9 @@ int64_t chooseLanes(const Nest &nest, const LoopSpace &space, unsigned loop, con
   int64_t lanes = registerLanes(nest, space, loop, target);
   double cycles = bodyCycles(space, loop), size = space.estimates[loop];
   int64_t sums = llvm::count_if(nest.writes, [](const Write &w) { return w.accumulates(); });
-  int64_t registers = cycles > spillsWithTwoCycles ? 1 : cycles > spillsWithFourCycles || sums > 3 ? 2 : 4;
+  int64_t registers = cycles > spillsWithTwoCycles                ? 1
+                      : cycles > spillsWithFourCycles || sums > 3 ? 2
+                                                                  : 4;
   if (sums == 0 && cycles < shortBodyCycles)
     registers = 2;
   // A row of unknown length may be short, and sixteen registers are soon used up.
@@ -211,11 +215,13 @@ double cyclesOf(ArrayRef<Expr> expressions) {
 }
 
 bool canVectorize(const LoopSpace &space, unsigned loop) {
-  return llvm::none_of(space.writes, [&](const Access &access) { return access.irregularLoops() & loopBit(loop); });
+  return llvm::none_of(
+      space.writes, [&](const Access &access) { return access.irregularLoops() & loopBit(loop); });
 }
 
 bool paysToTranspose(const LoopSpace &space, const Access &access, unsigned loop) {
-  if (access.irregularLoops() || !access.guarded.empty() || space.estimates[loop] < shortestTransposedLoop ||
+  if (access.irregularLoops() || !access.guarded.empty() ||
+      space.estimates[loop] < shortestTransposedLoop ||
       access.strides[loop].constant().value_or(2) < 2)
     return false;
   double elements = space.footprint(access);
@@ -250,7 +256,9 @@ Schedule chooseSchedule(const Nest &nest, const LoopSpace &space, const Target &
 RegisterTile chooseRegisterTile(double rows, double columns, Type element, const Target &target) {
   double vectors = std::ceil(columns * elementBytes(element) / target.vectorBytes);
   // A step is bound by its multiply-adds or by their latency. Loads cost a little beside them.
-  auto step = [](double r, double v) { return r && v ? std::max(r * v, sumsInFlight) + loadShare * (r + v) : 0; };
+  auto step = [](double r, double v) {
+    return r && v ? std::max(r * v, sumsInFlight) + loadShare * (r + v) : 0;
+  };
   RegisterTile best{1, 1, INFINITY};
   for (int64_t v = std::min(mostTileVectors, vectors); v >= 1; --v) {
     for (int64_t r = std::min(mostTileRows, rows); r >= 1; --r) {

@@ -84,7 +84,8 @@ llvm::Expected<Target> Target::get(const CodegenOptions &options) {
     found = known.insert({{options.triple, options.cpu}, *described}).first;
   }
   Target target = found->second;
-  target.threads = options.threads > 0 ? options.threads : llvm::hardware_concurrency().compute_thread_count();
+  target.threads =
+      options.threads > 0 ? options.threads : llvm::hardware_concurrency().compute_thread_count();
   return target;
 }
 
@@ -92,11 +93,12 @@ llvm::Error Target::checkRunsOnHost() const {
   // LLVM picks these instructions only for intrinsics that we never call, and virtual machines
   // often hide them.
   constexpr llvm::StringLiteral unused[] = {
-      "aes",    "cldemote", "clflushopt", "clwb",    "clzero",  "enqcmd",    "fsgsbase", "hreset",
-      "invpcid", "kl",      "lwp",        "movdir64b", "movdiri", "mwaitx",  "pconfig",  "pku",
-      "ptwrite", "rdpid",   "rdpru",      "rdrnd",   "rdseed",  "rtm",       "serialize", "sgx",
-      "sha",    "sha2",     "shstk",      "tsxldtrk", "uintr",  "vaes",      "waitpkg",  "wbnoinvd",
-      "widekl", "xsavec",   "xsaveopt",   "xsaves"};
+      "aes",      "cldemote", "clflushopt", "clwb",     "clzero",    "enqcmd",
+      "fsgsbase", "hreset",   "invpcid",    "kl",       "lwp",       "movdir64b",
+      "movdiri",  "mwaitx",   "pconfig",    "pku",      "ptwrite",   "rdpid",
+      "rdpru",    "rdrnd",    "rdseed",     "rtm",      "serialize", "sgx",
+      "sha",      "sha2",     "shstk",      "tsxldtrk", "uintr",     "vaes",
+      "waitpkg",  "wbnoinvd", "widekl",     "xsavec",   "xsaveopt",  "xsaves"};
   static const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
   llvm::Triple parsed(triple);
   if (parsed.getArch() != llvm::Triple(llvm::sys::getProcessTriple()).getArch())

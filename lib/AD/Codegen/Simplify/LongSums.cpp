@@ -2,11 +2,11 @@
 
 #include "Simplify/Rewrites.h"
 
-#include "AD/IR/ADOps.h"
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Loops.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -35,8 +35,9 @@ bool isSmall(Type type) {
 }
 
 SmallVector<OpOperand *> getDataUses(Value value) {
-  return llvm::filter_to_vector(llvm::make_pointer_range(value.getUses()),
-                                [](OpOperand *use) { return !isa<tensor::DimOp>(use->getOwner()); });
+  return llvm::filter_to_vector(llvm::make_pointer_range(value.getUses()), [](OpOperand *use) {
+    return !isa<tensor::DimOp>(use->getOwner());
+  });
 }
 
 OpOperand *skipAdditions(Value value, bool mayAddToParts);
@@ -110,8 +111,8 @@ Value findAdditionInBranch(ArrayRef<OpOperand *> uses, bool mayAddToParts) {
   };
   auto branch = uses[0]->getOwner()->getParentOfType<scf::IfOp>();
   while (branch && !llvm::all_of(uses, [&](OpOperand *use) {
-    return branch->isProperAncestor(use->getOwner());
-  }))
+           return branch->isProperAncestor(use->getOwner());
+         }))
     branch = branch->getParentOfType<scf::IfOp>();
   if (!branch || llvm::any_of(branch->getRegions(),
                               [&](Region &side) { return llvm::none_of(uses, holds(side)); }))
@@ -211,7 +212,8 @@ Operation *findLongAddition(linalg::LinalgOp op, OpOperand &init) {
   if (!(terms > termsPerBlock) || !isNarrow(running) || !running.hasOneUse())
     return nullptr;
   Operation *addition = *running.user_begin();
-  OpOperand &yielded = op.getBlock()->back().getOpOperand(op.getTiedOpResult(&init).getResultNumber());
+  OpOperand &yielded =
+      op.getBlock()->back().getOpOperand(op.getTiedOpResult(&init).getResultNumber());
   return isa<arith::AddFOp, complex::AddOp>(addition) && addition->hasOneUse() &&
                  yielded.get() == addition->getResult(0)
              ? addition
@@ -220,7 +222,8 @@ Operation *findLongAddition(linalg::LinalgOp op, OpOperand &init) {
 
 void widenReductions(linalg::LinalgOp op) {
   if (!op.hasPureTensorSemantics() || llvm::none_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
-        return op->getNumOperands() == op.getBlock()->getNumArguments() && findLongAddition(op, init);
+        return op->getNumOperands() == op.getBlock()->getNumArguments() &&
+               findLongAddition(op, init);
       }))
     return;
   IRRewriter rewriter(op);

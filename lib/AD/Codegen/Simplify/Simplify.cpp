@@ -2,9 +2,9 @@
 
 #include "AD/IR/ADOps.h"
 #include "AD/IR/Limits.h"
+#include "AD/Upstream/Aliases.h"
 #include "AD/Upstream/Canonicalizer.h"
 #include "AD/Upstream/CommonOps.h"
-#include "AD/Upstream/Aliases.h"
 #include "IR/KernelOps.h"
 #include "Simplify/Rewrites.h"
 
