@@ -91,7 +91,7 @@ func.func @f(%x: tensor<9xf32>, %at: tensor<2x1xindex>) -> tensor<2xf32> {
 // vector: an op across lanes is differentiated as the same op on a tensor.
 // CHECK-LABEL: func.func @f_vjp(%arg0: vector<4xf32>
 //       CHECK:   linalg.generic
-//       CHECK:   vector.from_elements
+//       CHECK:   vector.insert
 func.func @f(%x: vector<4xf32>) -> f32 {
   %y = vector.reduction <add>, %x : vector<4xf32> into f32
   return %y : f32

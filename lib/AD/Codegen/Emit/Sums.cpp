@@ -1,7 +1,7 @@
 #include "Emit/Sums.h"
 
+#include "Emit/Number.h"
 #include "Emit/Period.h"
-#include "Lower/Number.h"
 
 namespace mlir::ad::codegen {
 namespace {

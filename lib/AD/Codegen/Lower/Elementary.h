@@ -4,7 +4,7 @@
 #ifndef AD_CODEGEN_LOWER_ELEMENTARY_H
 #define AD_CODEGEN_LOWER_ELEMENTARY_H
 
-#include "Lower/Number.h"
+#include "Emit/Number.h"
 
 namespace mlir::ad::codegen::elementary {
 

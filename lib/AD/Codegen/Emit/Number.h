@@ -1,7 +1,7 @@
 // Lets emitted arithmetic read like its formula.
 
-#ifndef AD_CODEGEN_LOWER_NUMBER_H
-#define AD_CODEGEN_LOWER_NUMBER_H
+#ifndef AD_CODEGEN_EMIT_NUMBER_H
+#define AD_CODEGEN_EMIT_NUMBER_H
 
 #include "Emit/Code.h"
 
@@ -105,4 +105,4 @@ private:
 
 } // namespace mlir::ad::codegen
 
-#endif // AD_CODEGEN_LOWER_NUMBER_H
+#endif // AD_CODEGEN_EMIT_NUMBER_H
