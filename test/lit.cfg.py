@@ -1,6 +1,7 @@
 # ruff: noqa: F821 (lit provides `config`)
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import lit.formats
@@ -31,6 +32,7 @@ config.substitutions += [
     ("%cmake", config.cmake),
     ("%plugin", config.ad_plugin),
     ("%preload", f"env 'LD_PRELOAD={os.environ.get('SANITIZER_RUNTIME', '')}'"),
+    ("%python", sys.executable),
     ("%root", str(tests.parent)),
 ]
 if shutil.which("qemu-aarch64"):

@@ -141,3 +141,25 @@ func.func @batch_of_buffers(%x: tensor<4xf64>) {
   %y = ad.batch @allocates(%x) axes [0] : (tensor<4xf64>) -> memref<f64>
   return
 }
+
+// -----
+
+func.func private @same(%x: f64) -> f64 {
+  return %x : f64
+}
+func.func @other_results(%x: tensor<4xf64>) {
+  // expected-error @below {{must have type '(tensor<4xf64>) -> tensor<4xf64>', but has}}
+  %y = ad.batch @same(%x) axes [0] : (tensor<4xf64>) -> f64
+  return
+}
+
+// -----
+
+func.func private @same(%x: f64) -> f64 {
+  return %x : f64
+}
+func.func @rule_without_tangents(%x: f64) {
+  // expected-error @below {{needs '@same' to have type '(f64, f64) -> (f64, f64)', but it has}}
+  %y = ad.custom_jvp @same(%x) wrt [0] rule @same : (f64) -> f64
+  return
+}
