@@ -1,5 +1,6 @@
 import itertools
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -54,6 +55,12 @@ def test_report():
     assert re.search(where, kink.location)
     near = [(k.operation, k.element, k.branch) for k in ad.find_kinks(f, tolerance=0.1)(x, 2.0)]
     assert near == [("min", (0, 1), 0), ("min", (1, 1), -1), ("abs", (1, 0), -1)]
+
+
+def test_smooth_function_has_no_kink_as_the_first_work_of_a_thread():
+    """A new thread compiles in a new context, in which no pass has run yet."""
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(ad.find_kinks(ad.nn.sigmoid), np.zeros(2)).result() == []
 
 
 def test_signs_choose_the_piece():

@@ -1,3 +1,3 @@
 ad_library(ADJacobians
   Coloring.cpp Dependence.cpp Kinks.cpp Normalize.cpp
-  LINK ADUpstream)
+  LINK ADRules)

@@ -3,6 +3,7 @@
 #include "AD/Analysis/Calls.h"
 #include "AD/Builders/Inline.h"
 #include "AD/IR/ADOps.h"
+#include "AD/Rules/Registration.h"
 #include "AD/Upstream/Canonicalizer.h"
 
 #include "mlir/Dialect/Linalg/Passes.h"
@@ -30,7 +31,17 @@ static void inlineCalls(ModuleOp module) {
   }
 }
 
+/// Ops get their flow rules once all of these dialects are loaded, which no pass may have done yet.
+static void loadRules(MLIRContext *context) {
+  DialectRegistry registry;
+  registerRules(registry);
+  context->appendDialectRegistry(registry);
+  for (StringRef name : registry.getDialectNames())
+    context->getOrLoadDialect(name);
+}
+
 LogicalResult ad::normalize(ModuleOp module) {
+  loadRules(module.getContext());
   inlineCalls(module);
   PassManager manager(module.getContext());
   manager.addPass(createConvertElementwiseToLinalgPass());
