@@ -169,7 +169,9 @@ private:
                           FlatSymbolRefAttr jvpName, Sweeps sweeps, bool needsTranspose) {
     if (derived.unzipped.primal)
       return success();
-    if (jvpName && failed(program.prepare(derived.jvp = program.lookup(jvpName))))
+    if (jvpName)
+      derived.jvp = program.lookup(jvpName);
+    if (jvpName && failed(program.prepare(derived.jvp)))
       return failure();
     if (failed(deriveJvp(derived, function, wrt,
                          stage == RequestStage::All ? std::optional(sweeps) : std::nullopt)) ||
