@@ -35,7 +35,7 @@ void allocateForEachUse(tensor::EmptyOp empty) {
   empty.erase();
 }
 
-/// Kernels and the host take dense arrays only.
+/// Kernels, routines and the host take dense arrays only.
 void makeOperandsDense(DestinationStyleOpInterface op) {
   for (OpOperand &operand : op->getOpOperands()) {
     Value strided = operand.get();
@@ -91,7 +91,7 @@ LogicalResult bufferize(ModuleOp module) {
 
   IRRewriter rewriter(module.getContext());
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
-    if (isa<kernel::LaunchOp, kernel::HostCallOp>(op))
+    if (isa<kernel::LaunchOp, kernel::HostCallOp, kernel::RoutineOp>(op))
       makeOperandsDense(cast<DestinationStyleOpInterface>(op));
     if (auto forall = dyn_cast<scf::ForallOp>(op))
       return scf::forallToForLoop(rewriter, forall);

@@ -190,6 +190,19 @@ private:
     return described;
   }
 
+  void callRoutine(kernel::RoutineOp call) {
+    SmallVector<Value> operands{code.argument(0), describeArrays(call.getOperands()),
+                                code.integer(int64_t(call.getOptions()))};
+    if (!symbols.lookup(call.getName())) {
+      auto routine = func::FuncOp::create(call.getLoc(), call.getName(),
+                                          code.getFunctionType(ValueRange(operands), {}));
+      routine.setPrivate();
+      symbols.insert(routine);
+    }
+    code.make<func::CallOp>(call.getName(), TypeRange(), operands);
+    code.checkStatus();
+  }
+
   void emit(Operation *op) {
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](memref::AllocOp alloc) {
@@ -215,6 +228,10 @@ private:
                         {code.integer(int64_t(call.getId())), describeArrays(call.getInputs()),
                          describeArrays(call.getOutputs())});
           code.checkStatus();
+          replaced.push_back(op);
+        })
+        .Case([&](kernel::RoutineOp call) {
+          callRoutine(call);
           replaced.push_back(op);
         })
         .Case([&](func::CallOp call) {

@@ -64,4 +64,5 @@ void KernelDialect::initialize() {
       >();
   LaunchOp::attachInterface<BufferizeOperands<LaunchOp>>(*getContext());
   HostCallOp::attachInterface<BufferizeOperands<HostCallOp>>(*getContext());
+  RoutineOp::attachInterface<BufferizeOperands<RoutineOp>>(*getContext());
 }

@@ -76,6 +76,13 @@ def Kernel_HostCallOp : Kernel_DestinationOp<"host_call"> {
   let assemblyFormat = "$id" # operandsFormat;
 }
 
+def Kernel_RoutineOp : Kernel_DestinationOp<"routine"> {
+  let summary = "Calls the `AdRoutine` of this name, which may start tasks of its own";
+  let arguments = (ins Variadic<AnyShaped>:$inputs, Variadic<AnyShaped>:$outputs, StrAttr:$name,
+                       I64Attr:$options);
+  let assemblyFormat = "$name $options" # operandsFormat;
+}
+
 def Kernel_BufferOp : Kernel_Op<"buffer", [AttrSizedOperandSegments, HasParent<"LaunchOp">]> {
   let summary = "Gives the dynamic sizes of a kernel's operand, or makes a buffer for one tile";
   let arguments = (ins Optional<AnyMemRef>:$source, Variadic<Index>:$sizes);
