@@ -7,13 +7,14 @@ ad_library(ADPythonCompiler src/Compiler.cpp src/Marks.cpp src/Opt.cpp LINK ADPi
 
 Python_add_library(_native MODULE WITH_SOABI
   src/Dispatcher.cpp
+  src/Jax.cpp
   src/Module.cpp
   src/NativeFunction.cpp
   src/Signature.cpp)
 target_link_libraries(_native PRIVATE ADPythonCompiler pybind11::headers Python::NumPy)
 target_compile_definitions(_native PRIVATE AD_VERSION="${PROJECT_VERSION}")
 # Every call of a `jit` function runs through these files, whatever the build type.
-set_source_files_properties(src/Dispatcher.cpp src/NativeFunction.cpp src/Signature.cpp
+set_source_files_properties(src/Dispatcher.cpp src/Jax.cpp src/NativeFunction.cpp src/Signature.cpp
   PROPERTIES COMPILE_OPTIONS -O2)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/mlir_ad)
 set_target_properties(_native PROPERTIES

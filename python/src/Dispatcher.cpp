@@ -74,11 +74,22 @@ public:
       : staticPositions(std::move(staticPositions)), staticNames(std::move(staticNames)),
         withSizes(withSizes), takesOut(takesOut) {}
 
+  /// Makes this a dispatcher for the containers and arrays of another library. What the functions
+  /// in `contexts` return is part of each call's signature.
+  void serveLibrary(py::function flatten, py::dict arrays, py::tuple contexts) {
+    library = {std::move(flatten), std::move(arrays), std::move(contexts)};
+  }
+
   py::object call(py::handle self, PyObject *args, PyObject *kwargs) {
     auto forward = [&](const char *method) {
       return checked(PyObject_Call(self.attr(method).ptr(), args, kwargs));
     };
-    Flattener flat(hooks, withSizes);
+    FlattenHooks ownHooks = hooks;
+    if (library) {
+      ownHooks.flatten = library->flatten;
+      ownHooks.foreignArrays = library->arrays;
+    }
+    Flattener flat(ownHooks, withSizes);
     PyObject *out = takesOut && kwargs ? PyDict_GetItemString(kwargs, "out") : nullptr;
     llvm::SmallVector<py::object, 16> destinations;
     if (!read(stagingTrace).is_none() || (out && !flattenOut(out, flat, destinations)) ||
@@ -125,6 +136,9 @@ private:
     flat.signature.words.append({optionsVersion, count});
     if (py::object overrides = read(optionOverrides); !overrides.is_none())
       flat.addStatic(overrides.ptr());
+    if (library)
+      for (py::handle context : library->contexts)
+        flat.addStatic(checked(PyObject_CallNoArgs(context.ptr())).ptr());
     for (Py_ssize_t i = 0; i < count; ++i) {
       if (llvm::is_contained(staticPositions, i) || llvm::is_contained(staticPositions, i - count))
         flat.addStatic(PyTuple_GET_ITEM(args, i));
@@ -192,6 +206,12 @@ private:
     return entries[hash].emplace_back(std::move(entry));
   }
 
+  struct Library {
+    py::function flatten;
+    py::dict arrays;
+    py::tuple contexts;
+  };
+  std::optional<Library> library;
   std::vector<int64_t> staticPositions;
   py::frozenset staticNames;
   bool withSizes;
@@ -245,10 +265,11 @@ void setUpSlots(PyHeapTypeObject *heapType) {
 void mlir::ad::python::defineDispatcher(py::module_ &module) {
   py::class_<Dispatcher>(module, "Dispatcher", py::custom_type_setup(setUpSlots))
       .def(py::init<std::vector<int64_t>, py::frozenset, bool, bool>())
+      .def("_serve_library", &Dispatcher::serveLibrary)
       .def("_forget", &Dispatcher::clear);
   module.def("configure_dispatch", [](py::type arrayClass, py::type weakArrayClass,
                                       py::function flatten, py::object trace, py::object options) {
-    hooks = {arrayClass.release(), weakArrayClass.release(), flatten.release()};
+    hooks = {arrayClass.release(), weakArrayClass.release(), flatten.release(), {}};
     stagingTrace = trace.release();
     optionOverrides = options.release();
   });

@@ -5,6 +5,7 @@
 
 #include "Compiler.h"
 #include "Dispatcher.h"
+#include "Jax.h"
 #include "NativeFunction.h"
 
 #include "AD/Jacobians/Sparsity.h"
@@ -143,6 +144,7 @@ PYBIND11_MODULE(_native, module) {
   defineCompiler(module);
   defineNativeFunction(module);
   defineDispatcher(module);
+  defineJaxSupport(module);
   using Indices = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
   module.def("color_columns", [](const Indices &starts, const Indices &columns, int64_t count) {
     std::vector<int64_t> colors =

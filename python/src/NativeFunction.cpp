@@ -297,3 +297,17 @@ Results NativeFunction::call(llvm::ArrayRef<PyObject *> arguments,
       copyInto(destination, std::exchange(result, destination));
   return results;
 }
+
+std::optional<std::string> NativeFunction::callOnBuffers(AdArray *arguments,
+                                                         AdArray *results) const {
+  PythonHost host(callbacks);
+  std::optional<CallError> failure = executable->call(arguments, results, host);
+  if (!failure)
+    return std::nullopt;
+  py::gil_scoped_acquire gil;
+  try {
+    host.raise(*failure);
+  } catch (const std::exception &error) {
+    return error.what();
+  }
+}

@@ -44,6 +44,10 @@ public:
   Results call(llvm::ArrayRef<PyObject *> arguments,
                llvm::ArrayRef<py::object> destinations = {}) const;
 
+  /// Runs on memory that has the right types, all of them static. It is entered without the GIL,
+  /// and returns the message of a failure.
+  std::optional<std::string> callOnBuffers(AdArray *arguments, AdArray *results) const;
+
 private:
   std::shared_ptr<Executable> executable;
   std::vector<ArrayType> argumentTypes, resultTypes;

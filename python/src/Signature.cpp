@@ -94,10 +94,23 @@ bool Flattener::addLeaf(PyObject *leaf) {
     py::object dtype = checked(reinterpret_cast<PyObject *>(PyArray_DescrFromScalar(leaf)));
     words.append({Strong, asDescr(dtype)->type_num, 0});
   } else {
-    return false;
+    return hooks.foreignArrays && addForeignArray(leaf);
   }
   leaves.push_back(py::reinterpret_borrow<py::object>(leaf));
   return true;
+}
+
+bool Flattener::addForeignArray(PyObject *leaf) {
+  PyObject *readers =
+      PyDict_GetItem(hooks.foreignArrays.ptr(), reinterpret_cast<PyObject *>(Py_TYPE(leaf)));
+  if (!readers)
+    return false;
+  addStatic(checked(PyObject_CallOneArg(PyTuple_GET_ITEM(readers, 0), leaf)).ptr());
+  py::object holder = py::reinterpret_borrow<py::object>(leaf);
+  if (PyObject *read = PyTuple_GET_ITEM(readers, 1); read != Py_None)
+    holder = checked(PyObject_CallOneArg(read, leaf));
+  return addLeaf(
+      checked(PyArray_FromAny(holder.ptr(), nullptr, 0, 0, NPY_ARRAY_ENSUREARRAY, nullptr)).ptr());
 }
 
 bool Flattener::addDict(PyObject *dict, int depth) {

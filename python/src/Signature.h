@@ -25,6 +25,9 @@ struct FlattenHooks {
   py::handle arrayClass, weakArrayClass;
   /// Returns `(leaves, structure)` of any container, or None if a leaf is no NumPy array or scalar.
   py::handle flatten;
+  /// Null, or a dict for the arrays of another library. For each class it has a pair of functions:
+  /// one gives what else tells its types apart, and one, unless None, the object with its elements.
+  py::handle foreignArrays;
 };
 
 /// Takes arguments apart, with their leaves in the order of `mlir_ad.tree.leaves`.
@@ -42,6 +45,7 @@ public:
 
 private:
   bool addLeaf(PyObject *leaf);
+  bool addForeignArray(PyObject *leaf);
   bool addDict(PyObject *dict, int depth);
   bool addOtherContainer(PyObject *container);
 

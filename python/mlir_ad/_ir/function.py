@@ -29,11 +29,14 @@ class HostFunction:
     run: Callable[[list[Any]], list[Any]] = field(compare=False)
     argument_types: tuple[ArrayType, ...] = field(compare=False)
     result_types: tuple[ArrayType, ...] = field(compare=False)
+    #: If false, it has effects though it has results.
+    is_pure: bool = field(default=True, compare=False)
 
     def declaration(self, number: int) -> str:
+        pure = ", ad.pure" if self.result_types and self.is_pure else ""
         return (
             f"func.func private @{self.name}{signature(self.argument_types, self.result_types)} "
-            f"attributes {{ad.host = {number} : i64{', ad.pure' if self.result_types else ''}}}"
+            f"attributes {{ad.host = {number} : i64{pure}}}"
         )
 
 

@@ -60,6 +60,7 @@ def call_host(
     run: Callable[[list[Any]], list[Any]],
     operands: Sequence[Any],
     result_types: Sequence[ArrayType],
+    is_pure: bool = True,
 ) -> list[Any]:
     """Calls `run` on a list of arrays. Calls of equal `label` and `identity` must behave alike."""
     if innermost_trace(operands) is None:
@@ -70,5 +71,5 @@ def call_host(
     types = tuple(map(type_of, operands))
     name = re.sub(r"\W", "_", label, flags=re.ASCII)
     name = f"host_{name}_{digest(identity, repr(types), repr(result_types))}"
-    function = HostFunction(name, run, types, tuple(result_types))
+    function = HostFunction(name, run, types, tuple(result_types), is_pure)
     return bind(Primitive(label, _emit_host_call, (function,), (), False), *operands)

@@ -57,7 +57,7 @@ class _Call(NamedTuple):
         return args, kwargs
 
 
-def _complete_static(
+def complete_static(
     fun: Callable[..., Any], numbers: int | Iterable[int] | None, names: str | Iterable[str] | None
 ) -> tuple[list[int], frozenset[str]]:
     """An argument is static however it is passed, so each list is extended by the other."""
@@ -130,7 +130,7 @@ class Jitted(_native.Dispatcher):
         dynamic_axes: Any,
         profile: bool,
     ) -> None:
-        self._positions, self._names = _complete_static(fun, static_argnums, static_argnames)
+        self._positions, self._names = complete_static(fun, static_argnums, static_argnames)
         self._takes_out = not _may_take_keyword(fun, "out")
         super().__init__(self._positions, self._names, dynamic_axes is None, self._takes_out)
         functools.update_wrapper(self, fun, updated=())

@@ -1,0 +1,1 @@
+"""Translates the jaxprs of JAX into our primitives, and compiles them."""
