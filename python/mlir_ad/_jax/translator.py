@@ -16,6 +16,7 @@ from mlir_ad._jax.flow import CUSTOM_CALLS, Flow, read_marks
 from mlir_ad._jax.releases import Jaxpr
 from mlir_ad._jax.table import LINEAR, REFUSED, Marks, Site, find_rule, is_derived_by_jax
 from mlir_ad._jax.values import UnsupportedError, constant, type_of_aval
+from mlir_ad._jax.zeros import Zeros
 
 _LIBRARIES = tuple(
     os.path.join(folder, "")
@@ -40,6 +41,7 @@ def _user_line(equation: Any) -> Location | None:
 class Translator:
     def __init__(self) -> None:
         self.flow = Flow()
+        self._zeros = Zeros()
         # Each entry holds the object whose id is its key.
         self._constants: dict[int, tuple[Any, Any]] = {}
         self._expansions: dict[Any, tuple[Any, Jaxpr]] = {}
@@ -60,7 +62,9 @@ class Translator:
             token = locations.pinned.set(location)
             try:
                 types = [type_of_aval(x.aval) for x in equation.outvars]
-                results = self._apply(Site(self, equation, given, types), read(equation.invars))
+                site, inputs = Site(self, equation, given, types), read(equation.invars)
+                results = self._apply(site, self._zeros.reveal(site, inputs))
+                self._zeros.note(equation, inputs, results)
             except UnsupportedError as error:
                 if not error.is_located:
                     error.args = (f"{location}: cannot translate '{equation.primitive}': {error}",)
