@@ -1,6 +1,7 @@
 """Automatic differentiation and compilation for the CPU, with the interface of JAX."""
 
 from mlir_ad import (
+    _missing_names,
     _stored_names,
     checkpoint_policies,
     config,
@@ -116,3 +117,4 @@ __all__ = [
 ]
 
 _stored_names.register()
+_missing_names.explain(lax, nn, numpy, numpy.linalg, random, scipy, scipy.linalg, scipy.special)

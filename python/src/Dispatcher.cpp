@@ -138,7 +138,7 @@ private:
       flat.addStatic(overrides.ptr());
     if (library)
       for (py::handle context : library->contexts)
-        flat.addStatic(checked(PyObject_CallNoArgs(context.ptr())).ptr());
+        flat.signature.unhashed.push_back(checked(PyObject_CallNoArgs(context.ptr())));
     for (Py_ssize_t i = 0; i < count; ++i) {
       if (llvm::is_contained(staticPositions, i) || llvm::is_contained(staticPositions, i - count))
         flat.addStatic(PyTuple_GET_ITEM(args, i));

@@ -20,6 +20,7 @@ enum Tag : int64_t {
   List,
   Dict,
   Other,
+  Foreign,
   Static
 };
 
@@ -43,7 +44,8 @@ bool Signature::operator==(const Signature &other) const {
   auto same = [](const py::object &a, const py::object &b) {
     return a.is(b) || (Py_TYPE(a.ptr()) == Py_TYPE(b.ptr()) && a.equal(b));
   };
-  return words == other.words && llvm::equal(objects, other.objects, same);
+  return words == other.words && llvm::equal(objects, other.objects, same) &&
+         llvm::equal(unhashed, other.unhashed, same);
 }
 
 void Flattener::addStatic(PyObject *value) {
@@ -105,7 +107,8 @@ bool Flattener::addForeignArray(PyObject *leaf) {
       PyDict_GetItem(hooks.foreignArrays.ptr(), reinterpret_cast<PyObject *>(Py_TYPE(leaf)));
   if (!readers)
     return false;
-  addStatic(checked(PyObject_CallOneArg(PyTuple_GET_ITEM(readers, 0), leaf)).ptr());
+  signature.words.push_back(Foreign);
+  signature.unhashed.push_back(checked(PyObject_CallOneArg(PyTuple_GET_ITEM(readers, 0), leaf)));
   py::object holder = py::reinterpret_borrow<py::object>(leaf);
   if (PyObject *read = PyTuple_GET_ITEM(readers, 1); read != Py_None)
     holder = checked(PyObject_CallOneArg(read, leaf));

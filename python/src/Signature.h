@@ -14,6 +14,8 @@ struct Signature {
   llvm::SmallVector<int64_t, 64> words;
   /// Compared by type and with `==`.
   llvm::SmallVector<py::object, 8> objects;
+  /// Compared likewise. They seldom differ, and hashing them would run Python code.
+  llvm::SmallVector<py::object, 8> unhashed;
 
   /// Both can run Python code, and throw.
   size_t hash() const;

@@ -9,7 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from stock_tools import ad_opt, execute, run_tool
+from stock_tools import ad_opt, execute
+
+import mlir_ad.jax
 
 
 def needs(*modules: str) -> pytest.MarkDecorator:
@@ -24,18 +26,17 @@ def test_small_torch_models() -> None:
 
 
 def loss(w, x):
-    hidden = jax.lax.conv(x, w, (2,), "SAME")
-    return jnp.sum(jax.nn.logsumexp(jnp.tanh(hidden) @ hidden.swapaxes(1, 2), axis=-1))
+    hidden = jax.nn.relu(jax.lax.conv(x, w, (2,), "SAME")) + np.linspace(0, 1, 32, dtype="f4").reshape(2, 4, 4)
+    scores = jnp.tanh(hidden) @ jax.lax.stop_gradient(hidden).swapaxes(1, 2)
+    return jnp.sum(jax.nn.logsumexp(scores, axis=-1))
 
 
 ARGS = [np.random.default_rng(0).normal(size=s).astype("f4") for s in [(4, 3, 3), (2, 3, 8)]]
 
 
-def differentiate_stablehlo() -> str:
-    iree_opt = Path(sys.executable).with_name("iree-opt")
-    stablehlo = jax.jit(loss).lower(*ARGS).as_text()
-    linalg = run_tool(iree_opt, "--iree-stablehlo-input-transformation-pipeline", text=stablehlo)
-    return ad_opt(linalg, "--ad-derive=func=main mode=grad", "--ad-differentiate")
+def differentiate(name: str) -> str:
+    text = mlir_ad.jax.to_mlir(loss, *ARGS, name=name)
+    return ad_opt(text, f"--ad-derive=func={name} mode=grad", "--ad-differentiate")
 
 
 def assert_matches_jax(gradients) -> None:
@@ -43,16 +44,14 @@ def assert_matches_jax(gradients) -> None:
         np.testing.assert_allclose(actual, expected, atol=1e-4 * np.abs(expected).max())
 
 
-@needs("iree")
-def test_stablehlo_from_jax() -> None:
-    derived = differentiate_stablehlo().replace("@main(", "@loss(")
-    assert_matches_jax(execute(derived, [("main_grad", ARGS)])[0])
+def test_mlir_from_jax() -> None:
+    assert_matches_jax(execute(differentiate("loss"), [("loss_grad", ARGS)])[0])
 
 
 @needs("iree")
 def test_derived_code_runs_under_iree() -> None:
     from iree import compiler, runtime
 
-    binary = compiler.compile_str(differentiate_stablehlo(), target_backends=["llvm-cpu"])
+    binary = compiler.compile_str(differentiate("main"), target_backends=["llvm-cpu"])
     module = runtime.load_vm_flatbuffer(binary, driver="local-sync")
     assert_matches_jax([gradient.to_host() for gradient in module.main_grad(*ARGS)])

@@ -155,3 +155,8 @@ def test_bad_options():
     ]:
         with pytest.raises(ValueError, match=re.escape(name[-3:]) + "|64"):
             ad.config.update(name, value)
+
+
+def test_a_missing_function_points_to_jax():
+    with pytest.raises(AttributeError, match=r"`jax.numpy` has it.*`mlir_ad.jax.jit`"):
+        ad.numpy.polyfit  # noqa: B018

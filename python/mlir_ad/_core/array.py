@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -23,6 +25,10 @@ ArrayLike = Any
 
 _CACHE_LINE = 64
 _STOP_GRADIENT = "To take the value without its derivative, apply `lax.stop_gradient` first."
+_USE_MLIR_AD_JAX = (
+    "JAX and its libraries cannot take the traced arrays of mlir_ad. Compile a function that uses "
+    "them with `mlir_ad.jax.jit` or `mlir_ad.jax.grad`, or convert it with `mlir_ad.jax.from_jax`."
+)
 
 
 class _CountsTracers(type):
@@ -108,6 +114,19 @@ class Trace:
 
     def process(self, primitive: Primitive, operands: Sequence[Any]) -> list[Any]:
         raise NotImplementedError
+
+    def end(self, error: object) -> None:
+        self.is_running = False
+        if isinstance(error, TypeError) and _is_refusal_by_jax(error):
+            error.add_note(_USE_MLIR_AD_JAX)
+
+
+def _is_refusal_by_jax(error: TypeError) -> bool:
+    """Whether one of our tracers went into JAX, and the error does not say what to do yet."""
+    if "jax" not in sys.modules or _USE_MLIR_AD_JAX in getattr(error, "__notes__", ()):
+        return False
+    is_ours = isinstance(error, errors.TracerArrayConversionError)
+    return is_ours or bool(re.search(r"mlir_ad\.[\w.]+Tracer|Traced<\w+\[[\d,]*\]>'", str(error)))
 
 
 class Tracer:

@@ -75,8 +75,8 @@ class StagingTrace(Trace):
             self._tokens.append(ambient_trace.set(self))
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.is_running = False
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.end(error)
         while self._tokens:
             token = self._tokens.pop()
             token.var.reset(token)

@@ -61,8 +61,8 @@ class EagerTrace(Trace):
     def __enter__(self) -> Any:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.is_running = False
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.end(error)
 
     def owns(self, x: Any) -> bool:
         return type(x) is EagerTracer and x._trace is self

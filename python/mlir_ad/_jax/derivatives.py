@@ -71,12 +71,16 @@ def _marks_in_rule(marks: Marks) -> Marks:
 
 
 def with_jvp(site: Site, flow: Flow, emit: Emit, *operands: Any) -> list[Any]:
-    jaxpr, has_tangent = flow.jvp(site.equation, site.marks)
+    jaxpr, has_tangent, refusal = flow.jvp(site.equation, site.marks)
     wrt = tuple(i for i, has in enumerate(with_tangents(site.equation, site.marks)) if has)
     count = len(site.results)
     types = [*map(type_of, operands)]
 
     def rule(*values: Any) -> list[Any]:
+        if refusal is not None:
+            control.require(np.array(False), refusal)
+            slopes = [layout.zeros(site.results[i]) for i in inexact_positions(site.results)]
+            return emit(*values[: len(types)]) + slopes
         of_tangents = tuple(mark | LINEAR for mark in _marks_in_rule((ACTIVE,) * len(wrt)))
         results = site.translator.run(jaxpr, values, _marks_in_rule(site.marks) + of_tangents)
         tangents = dict(zip(itertools.compress(range(count), has_tangent), results[count:], strict=True))

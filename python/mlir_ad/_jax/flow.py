@@ -6,7 +6,7 @@ raise if it is called at all.
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlir_ad._jax import releases
 from mlir_ad._jax.releases import Jaxpr
@@ -41,17 +41,34 @@ def with_tangents(equation: Any, marks: Marks) -> tuple[bool, ...]:
     )
 
 
+class Jvp(NamedTuple):
+    """JAX's derivative of an equation, or the message with which it refuses one."""
+
+    jaxpr: Jaxpr
+    has_tangent: list[bool]
+    refusal: str | None = None
+
+
 class Flow:
-    def __init__(self) -> None:
+    def __init__(self, is_exact: bool) -> None:
+        #: If false, a value is marked as active if any enclosing derivative might make it so.
+        self._is_exact = is_exact
         # Each entry holds the object whose id is its key.
         self._results: dict[tuple[int, Marks], tuple[Any, Marks]] = {}
-        self._jvps: dict[tuple[int, tuple[bool, ...]], tuple[Any, tuple[Jaxpr, list[bool]]]] = {}
+        self._jvps: dict[tuple[int, tuple[bool, ...]], tuple[Any, Jvp]] = {}
 
-    def jvp(self, equation: Any, marks: Marks) -> tuple[Jaxpr, list[bool]]:
-        active = with_tangents(equation, marks)
-        key = id(equation), active
+    def jvp(self, equation: Any, marks: Marks) -> Jvp:
+        given = with_tangents(equation, marks)
+        key = id(equation), given
         if key not in self._jvps:
-            self._jvps[key] = equation, releases.jvp_of(equation, active)
+            try:
+                found = Jvp(*releases.jvp_of(equation, given))
+            except Exception as error:
+                if self._is_exact:
+                    raise
+                floats = [is_differentiable(x.aval) for x in equation.outvars]
+                found = Jvp(None, floats, f"cannot differentiate '{equation.primitive}': {error}")
+            self._jvps[key] = equation, found
         return self._jvps[key][1]
 
     def through_jaxpr(self, jaxpr: Jaxpr, marks: Marks) -> Marks:
@@ -95,7 +112,7 @@ class Flow:
         if name == "stop_gradient":
             return (union & LINEAR,)
         if union & ACTIVE and name != "custom_vjp_call" and is_derived_by_jax(equation):
-            return tuple(union & LINEAR | ACTIVE * has for has in self.jvp(equation, marks)[1])
+            return tuple(union & LINEAR | ACTIVE * has for has in self.jvp(equation, marks).has_tangent)
         return (0 if name in _WITHOUT_SLOPE else union,) * count
 
     def of_loop(self, equation: Any, marks: Marks) -> Marks:

@@ -97,7 +97,7 @@ def plain(fun: Callable[..., Any], arguments: Arguments, avals: Sequence[Any]) -
 
     def run(*values: Any) -> list[Any]:
         operands = [*map(_enter, values, inputs)]
-        results = Translator().run(jaxpr, operands, tuple(_marks(operands, inputs)))
+        results = Translator(is_exact=False).run(jaxpr, operands, tuple(_marks(operands, inputs)))
         return [*map(to_physical, results, outputs)]
 
     run.__name__ = label_of(fun)
@@ -163,10 +163,11 @@ class Gradient(NamedTuple):
         def run(*values: Any) -> list[Any]:
             operands = [*map(_enter, values, inputs)]
             marks = tuple(ACTIVE if i in wrt else m for i, m in enumerate(_marks(operands, inputs)))
+            translator = Translator(is_exact=not order.peek())
 
             def of_chosen(active: dict[int, Any]) -> tuple[Any, list[Any]]:
                 given = [active.get(i, x) for i, x in enumerate(operands)]
-                value, *aux = Translator().run(jaxpr, given, marks)
+                value, *aux = translator.run(jaxpr, given, marks)
                 return value, aux
 
             of_chosen.__name__ = label_of(fun)

@@ -27,7 +27,7 @@ KEY_READERS = operator.attrgetter("_impl"), operator.attrgetter("_base_array")
 flatten = jax.tree_util.default_registry.flatten
 place_on_device = xla_client.batched_device_put
 #: What a trace depends on beside its arguments: JAX's options, and the enclosing transformation.
-CONTEXTS = config.trace_context, functools.partial(getattr, core.trace_ctx, "trace")
+CONTEXTS = config.trace_context, functools.partial(getattr, core.trace_state_strong_ref, "value")
 
 
 def is_tracing() -> bool:
@@ -144,11 +144,18 @@ def expansion(equation: Any) -> Callable[..., Any] | None:
     primitive, params = equation.primitive, equation.params
     if primitive.is_high(*(x.aval for x in equation.invars), **params):
         return functools.partial(primitive.to_lojax, **params)
-    entry = mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings.get(primitive)
-    rule = inspect.unwrap(entry.rule) if entry else None
+    fun = lowered_function(primitive)
+    return fun and functools.partial(fun, **params)
+
+
+def lowered_function(primitive: Primitive) -> Any:
+    """The function that was given to `lower_fun` for the primitive, or None."""
+    for_cpu = mlir._platform_specific_lowerings["cpu"]
+    entry = for_cpu.get(primitive) or mlir._lowerings.get(primitive)
+    rule: Any = inspect.unwrap(entry.rule) if entry else None
     if getattr(rule, "__qualname__", "") != mlir.lower_fun(abs).__qualname__:
         return None
-    return functools.partial(inspect.getclosurevars(rule).nonlocals["fun"], **params)  # type: ignore[arg-type]
+    return inspect.getclosurevars(rule).nonlocals["fun"]
 
 
 def key_expansion(equation: Any) -> Callable[..., Any]:

@@ -39,8 +39,9 @@ def _user_line(equation: Any) -> Location | None:
 
 
 class Translator:
-    def __init__(self) -> None:
-        self.flow = Flow()
+    def __init__(self, is_exact: bool) -> None:
+        """`is_exact` tells that all that is marked as active will be differentiated."""
+        self.flow = Flow(is_exact)
         self._zeros = Zeros()
         # Each entry holds the object whose id is its key.
         self._constants: dict[int, tuple[Any, Any]] = {}

@@ -176,7 +176,8 @@ def _gather(site: Site, x: Any, indices: Any, *, dimension_numbers: Any, mode: A
         values = indexing.gather(x, *slices.positions(), shape)
     zero = np.zeros((), x.dtype)
     if _mode(mode) == "FILL_OR_DROP":
-        is_plain = fill_value is None or (is_key(aval) and not is_key(fill_value))
+        # JAX transposes a gather of tangents as if it filled with 0, whatever its rule asks for.
+        is_plain = fill_value is None or site.marks[0] & LINEAR or is_key(aval) > is_key(fill_value)
         filler = zero if is_plain else constant(fill_value, aval.update(shape=()))
         return _where(slices.inside(), values, filler)
     if _mode(mode) == "CLIP" or not site.marks[0]:

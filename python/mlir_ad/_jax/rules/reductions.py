@@ -23,7 +23,7 @@ from mlir_ad._primitives.elementwise import convert
 Combine = Callable[..., Sequence[Any]]
 
 
-def reduce_last_axis(combine: Combine, rows: Sequence[Any], initial: Sequence[Any]) -> list[Any]:
+def _reduce_last_axis(combine: Combine, rows: Sequence[Any], initial: Sequence[Any]) -> list[Any]:
     """In JAX: reduces by a function of scalars, in a tree that keeps the elements' order."""
     for _ in range(rows[0].ndim):
         combine = jax.vmap(combine)
@@ -44,7 +44,7 @@ def _reduce_in_tree(combine: Combine, axes: Sequence[int], *operands: Any) -> li
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     sizes = *(shape[axis] for axis in kept), math.prod(shape[axis] for axis in axes)
     rows = [x.transpose(*kept, *sorted(axes)).reshape(sizes) for x in arrays]
-    return reduce_last_axis(combine, rows, initial)
+    return _reduce_last_axis(combine, rows, initial)
 
 
 @rule("reduce", implied="computation")
@@ -97,6 +97,14 @@ def _position_of_extreme(site: Site, x: Any, *, axes: Sequence[int]) -> Any:
 def _running(site: Site, x: Any, *, axis: int, reverse: bool) -> Any:
     combiner = site.equation.primitive.name.removeprefix("cum")
     return reductions.accumulate(combiner, x, axis, x.dtype, bool(reverse))
+
+
+@rule("cumlogsumexp", derived_by_jax=True)
+def _running_logsumexp(site: Site, x: Any, *, axis: int, reverse: bool) -> Any:
+    def fun(array: Any) -> Any:
+        return jax.lax.associative_scan(jax.numpy.logaddexp, array, reverse, axis)
+
+    return site.translator.expand(site, fun, [x])
 
 
 def product_dtype(site: Site, operands: Sequence[Any]) -> DType:

@@ -1,7 +1,6 @@
 """Convolution, pooling, and the derivatives of pooling."""
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ import numpy as np
 from mlir_ad._ir.sizes import Shape, is_empty
 from mlir_ad._jax import releases
 from mlir_ad._jax.derivatives import detach
-from mlir_ad._jax.rules.reductions import product_dtype, reduce_last_axis
+from mlir_ad._jax.rules.reductions import product_dtype
 from mlir_ad._jax.table import Site, rule
 from mlir_ad._jax.values import UnsupportedError
 from mlir_ad._lax import slicing, windows
@@ -86,14 +85,25 @@ class _Windows(NamedTuple):
         chosen = ops.where(is_chosen, self.elements(values, zero, shape), zero)
         return reduction.reduce("sum", chosen, [len(shape)])
 
-    def slices(self, x: Any, filler: Any, shape: Shape) -> list[Any]:
-        """In JAX: for each position in a window, the elements that all windows have there."""
-        padded = jax.lax.pad(x, filler, self.padding_config)
-        offsets = (range(0, n * d, d) for n, d in zip(self.sizes, self.dilations, strict=True))
-        return [
-            padded[tuple(map(lambda c, n, s: slice(c, c + n * s, s), corner, shape, self.strides))]
-            for corner in itertools.product(*offsets)
+    def fold(self, combine: Any, shape: Shape, *operands: Any) -> list[Any]:
+        """In JAX: reduces by a function of scalars. Like XLA, it leaves the padding out."""
+        arrays, initial = operands[: len(operands) // 2], operands[len(operands) // 2 :]
+        is_element = jax.numpy.ones(arrays[0].shape, bool)
+        padded = [
+            jax.lax.pad(x, np.zeros((), x.dtype), self.padding_config) for x in (is_element, *arrays)
         ]
+        extents = [(n - 1) * stride + 1 for n, stride in zip(shape, self.strides, strict=True)]
+        for _ in shape:
+            combine = jax.vmap(combine)
+
+        def step(totals: list[Any], corner: Any) -> tuple[list[Any], None]:
+            parts = (jax.lax.dynamic_slice(x, list(corner), extents) for x in padded)
+            counts, *new = (jax.lax.slice(x, [0] * x.ndim, extents, self.strides) for x in parts)
+            pairs = zip(combine(*totals, *new), totals, strict=True)
+            return [jax.lax.select(counts, *pair) for pair in pairs], None
+
+        corners = np.array([*np.ndindex(*self.sizes)], np.int32) * np.array(self.dilations, np.int32)
+        return jax.lax.scan(step, [jax.lax.broadcast(x, shape) for x in initial], corners)[0]
 
 
 # JAX gives the whole derivative at a tie to the first element.
@@ -131,15 +141,9 @@ def _pool_cotangent(site: Site, cotangent: Any, x: Any, *, select_prim: Any) -> 
 
 @rule("reduce_window", implied=_GEOMETRY)
 def _reduce_window(site: Site, *operands: Any, jaxpr: Any, consts: Sequence[Any]) -> Any:
-    geometry, shape, count = _Windows.of(site), site.result.shape, len(site.results)
-    if is_empty(shape):
+    if is_empty(site.result.shape):
         return [*map(layout.zeros, site.results)]
     if len(consts):
         raise UnsupportedError("its function closes over an array")
-
-    def fun(*values: Any) -> list[Any]:
-        pairs = zip(values[:count], values[count:], strict=True)
-        rows = [jax.numpy.stack(geometry.slices(x, start, shape), -1) for x, start in pairs]
-        return reduce_last_axis(releases.as_function(jaxpr), rows, values[count:])
-
+    fun = functools.partial(_Windows.of(site).fold, releases.as_function(jaxpr), site.result.shape)
     return site.translator.expand(site, fun, operands)
