@@ -101,9 +101,9 @@ func.func @long_sum(%x: f32, %n: index) -> f32 {
   return %y : f32
 }
 
-// No kernel takes complex numbers, so their sum is a plain loop in f64.
+// A kernel takes the sums of both parts, so they need no wider type.
 // CHECK-LABEL: @complex_sum
-//       CHECK: complex.add {{.*}} : complex<f64>
+// CHECK-COUNT-2: arith.addf {{.*}} : f32
 func.func @complex_sum(%x: tensor<?xcomplex<f32>>, %start: tensor<complex<f32>>) -> tensor<complex<f32>> {
   %y = linalg.reduce { complex.add } ins(%x : tensor<?xcomplex<f32>>) outs(%start : tensor<complex<f32>>) dimensions = [0]
   return %y : tensor<complex<f32>>

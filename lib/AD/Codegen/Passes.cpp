@@ -6,6 +6,7 @@
 #include "Lower/Leftovers.h"
 #include "Lower/ToLLVM.h"
 #include "Model/ScheduleIR.h"
+#include "Simplify/Rewrites.h"
 #include "Simplify/Simplify.h"
 #include "Steps.h"
 
@@ -89,6 +90,8 @@ struct PrepareLoopsPass
     : StepPass<impl::PrepareLoopsPassBase<PrepareLoopsPass>, Step::PrepareLoops> {
   using StepPass::StepPass;
   LogicalResult runStep(ModuleOp module) override {
+    if (optimize && failed(splitComplex(module)))
+      return failure();
     prepareLoops(module, optimize);
     return success();
   }

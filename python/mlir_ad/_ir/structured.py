@@ -8,7 +8,7 @@ from mlir_ad._ir import scalar
 from mlir_ad._ir.builder import Builder, Value, names, types
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.sizes import Shape, Size, same_size
-from mlir_ad._ir.types import COMPLEX64, COMPLEX128, ArrayType
+from mlir_ad._ir.types import ArrayType
 
 #: For each axis of an operand: the number of a loop, or an affine expression over `d0`, `d1`, ...
 Access = tuple[int | str, ...]
@@ -68,24 +68,13 @@ def _generic(
     )
 
 
-def _widen_if_repeated(b: Builder, value: Value, access: Access, shape: Shape) -> Value:
-    """The transpose of a broadcast is a sum, and one of complex numbers is a running sum."""
-    type = value.type
-    if type.dtype != COMPLEX64 or value.literal is not None or len({*access} - {"0"}) == len(shape):
-        return value
-    inputs = [(value, tuple(range(len(type.shape))))]
-    return tabulate(b, type.shape, inputs, lambda z: z.astype(COMPLEX128), type.weak)[0]
-
-
 def tabulate(
     b: Builder, shape: Shape, inputs: Operands, body: Callable[..., Any], weak: bool
 ) -> list[Value]:
     """Tensors of `shape` whose elements `body` computes, as one scalar or a tuple of them."""
-    dtypes = [value.type.dtype for value, _ in inputs]
-    inputs = [(_widen_if_repeated(b, value, access, shape), access) for value, access in inputs]
     with b.region() as lines:
         arguments = [_block_argument(b, value) for value, _ in inputs]
-        result = body(*map(Scalar.astype, arguments, dtypes))
+        result = body(*arguments)
     yielded = result if isinstance(result, tuple) else (result,)
     everywhere = tuple(range(len(shape)))
     outputs = [

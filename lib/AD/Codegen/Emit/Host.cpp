@@ -109,8 +109,9 @@ private:
     }
   }
 
-  void storeShape(Value value, Value sizes) {
-    for (auto [dim, size] : llvm::enumerate(arrays.shapeOf(value)))
+  void storeShape(Value value, Value sizes, bool hasPairs = false) {
+    Shape shape = arrays.shapeOf(value);
+    for (auto [dim, size] : llvm::enumerate(ArrayRef(shape).drop_back(hasPairs)))
       code.store(code.integer(size), code.at(sizes, code.getI64Type(), int64_t(dim)));
   }
 
@@ -125,8 +126,10 @@ private:
         copy(result, resultMemory(code, code.argument(2), position, type.hasStaticShape(),
                                   arrays.bytesOf(result)));
       if (!type.hasStaticShape())
-        storeShape(result, code.load(code.pointerType(),
-                                     shapeField(arrayAt(code, code.argument(2), position))));
+        storeShape(
+            result,
+            code.load(code.pointerType(), shapeField(arrayAt(code, code.argument(2), position))),
+            bool(function.getResultAttr(position, pairsAttrName)));
     }
     ending->setOperands(code.integer(AD_OK));
   }

@@ -1,6 +1,7 @@
 #include "Emit/Iteration.h"
 
 #include "AD/IR/ADOps.h"
+#include "Emit/Pairs.h"
 #include "IR/KernelOps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -218,6 +219,8 @@ Value Iteration::load(const Access &access, Type element, Bounds bounds) {
   } else if (runsBackward(access)) {
     value = lanes.reverse(
         lanes.load(stored, code.at(pointer, element, 1 - lanes.count), lanes.reverse(active)));
+  } else if (access.alternatesIn(*vectorLoop)) {
+    value = loadAlternate(lanes, stored, pointer, active);
   } else {
     value = lanes.gather(stored, pointer, laneOffsets(access), active);
   }
@@ -239,8 +242,22 @@ void Iteration::store(const Access &access, Value value) {
   else if (runsBackward(access))
     lanes.store(lanes.reverse(value), code.at(pointer, element, 1 - lanes.count),
                 lanes.reverse(mask));
+  else if (access.alternatesIn(*vectorLoop))
+    storeAlternating(access, value, pointer);
   else
     lanes.scatter(value, pointer, laneOffsets(access), mask);
+}
+
+void Iteration::storeAlternating(const Access &access, Value value, Value pointer) {
+  const Access *partner = findPartner(stage.nest, stage.space, access);
+  if (!partner)
+    return storeAlternate(lanes, value, nullptr, pointer, mask);
+  if (partner > &access)
+    unpaired[&access] = value;
+  else if (partner->offset + 1 == access.offset)
+    storeAlternate(lanes, unpaired.at(partner), value, pointers[partner], mask);
+  else
+    storeAlternate(lanes, value, unpaired.at(partner), pointer, mask);
 }
 
 Value Iteration::accumulate(const Write &write, Value total, bool acrossLanes) {

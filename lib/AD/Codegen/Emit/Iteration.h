@@ -42,6 +42,7 @@ private:
   /// The scalar part of `index`, if the rest is the lane's number.
   std::optional<Size> firstLaneOf(Expr index);
   bool runsBackward(const Access &access) const;
+  void storeAlternating(const Access &access, Value value, Value pointer);
 
   StageEmitter &stage;
   Code &code;
@@ -54,6 +55,8 @@ private:
   DenseMap<Expr, Value> values;
   DenseMap<const Access *, Value> pointers;
   SmallVector<std::pair<Expr, Size>> checked;
+  /// Values that wait to be stored with those of the elements between them.
+  DenseMap<const Access *, Value> unpaired;
 };
 
 } // namespace mlir::ad::codegen

@@ -27,8 +27,9 @@ class LoopMatcher {
 public:
   LoopMatcher(const Nest &a, const Nest &b) : a(a), b(b), partners(b.sizes.size()) {}
 
-  void match(Value array) {
-    for (ArrayRef<Expr> inB : accessesOf(b, array))
+  /// `later` is `array`, or the version of it that `b` makes.
+  void match(Value array, Value later) {
+    for (ArrayRef<Expr> inB : accessesOf(b, later))
       for (ArrayRef<Expr> inA : accessesOf(a, array))
         if (tryMatch(inA, inB))
           break;
@@ -78,6 +79,8 @@ public:
       SmallVector<Value> inputs = current(nest).inputs();
       llvm::stable_sort(inputs,
                         [&](Value a, Value b) { return program.bytesOf(a) > program.bytesOf(b); });
+      if (Value pairs = completedPairs(*nest))
+        inputs.insert(inputs.begin(), pairs);
       for (Value input : inputs)
         if (Nest *producer = program.producerOf(input);
             producer && input.getParentBlock() == &block)
@@ -107,6 +110,15 @@ public:
 private:
   /// The first nest of a group holds the work of all.
   Nest &current(Nest *nest) { return *graph.groupOf(nest).front(); }
+
+  /// The destination of a nest that writes one of each two elements. With the nest that writes the
+  /// others, it stores whole vectors.
+  Value completedPairs(const Nest &nest) {
+    const Write &write = nest.writes[0];
+    bool alternates = !write.indices.empty() && write.indices.back()->asInteger() &&
+                      program.shapes.of(write.array).back() == 2;
+    return alternates ? program.destinationOf(write.array) : nullptr;
+  }
 
   double cycles(const Nest &nest) {
     return chooseSchedule(nest, program.spaceOf(nest), program.target, /*mayTranspose=*/true)
@@ -166,7 +178,9 @@ private:
           return;
     LoopMatcher matcher(a, b);
     for (Value array : llvm::concat<Value>(a.outputs(), a.inputs()))
-      matcher.match(array);
+      matcher.match(array, array);
+    if (Value pairs = completedPairs(b))
+      matcher.match(pairs, b.writes[0].array);
     std::optional<SmallVector<Expr>> loops = matcher.result();
     if (!loops)
       return;

@@ -25,6 +25,9 @@ constexpr unsigned maxLoops = 24;
 
 constexpr StringLiteral indexFault = "an index is out of range; the index and the size are";
 
+/// Marks a result of an entry point whose last dimension holds the parts of complex numbers.
+constexpr StringLiteral pairsAttrName = "ad_kernel.pairs";
+
 /// True for the scalar types that nests compute with.
 bool isNestType(Type type);
 /// True for an op that a nest applies to scalars as it is.

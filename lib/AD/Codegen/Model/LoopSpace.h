@@ -32,6 +32,9 @@ struct Access {
   bool isContiguousIn(unsigned loop) const {
     return strides[loop] == 1 && !(irregularLoops() & loopBit(loop));
   }
+  bool alternatesIn(unsigned loop) const {
+    return strides[loop] == 2 && !(irregularLoops() & loopBit(loop));
+  }
 };
 
 /// The part of a nest's swept loop that runs at one time. It is never empty.

@@ -104,6 +104,8 @@ std::optional<double> vectorCycles(const Nest &nest, const LoopSpace &space, uns
     else if (mayTranspose && paysToTranspose(space, access, loop))
       once += passes * transposeCyclesPerByte * space.footprint(access) *
               elementBytes(getElementTypeOrSelf(access.array));
+    else if (access.alternatesIn(loop))
+      step += 2 * passes;
     else
       step += passes * gatherCyclesPerLane * lanes;
   };

@@ -10,6 +10,13 @@ namespace mlir::ad::codegen {
 /// Replaces each load of a global of `ml_program` by its initial value, and refuses a store.
 LogicalResult inlineGlobals(ModuleOp module);
 
+/// Makes two real values of each complex one. An array that other code sees becomes a real one
+/// with a last dimension of 2, which has the same memory.
+LogicalResult splitComplex(ModuleOp module);
+
+/// If `op` only adds large matrix products to its results, gives each product an op of its own.
+void separateProducts(linalg::GenericOp op);
+
 /// A sum of overlapping slices, which is the adjoint of a stencil, becomes a stencil again.
 /// Slices that go to separate parts of zeros need no sum at all.
 void gatherSliceSums(Operation *root);
