@@ -2,7 +2,26 @@
 
 from collections.abc import Callable
 
-from mpmath import chebyfit, cos, erf, erfc, expm1, log, log1p, mp, mpf, pi, sin, sinh, sqrt
+from mpmath import (
+    asin,
+    atan,
+    atanh,
+    chebyfit,
+    cos,
+    erf,
+    erfc,
+    exp,
+    expm1,
+    log,
+    log1p,
+    mp,
+    mpf,
+    pi,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+)
 
 mp.dps = 100
 Function = Callable[[mpf], mpf]
@@ -15,6 +34,18 @@ def of_square(function: Function) -> Function:
 def scaled_tail(t: mpf) -> mpf:
     x = 2.5 * (1 + t) / (1 - t)
     return log(erfc(x)) + x * x
+
+
+def scaled_erfc(pivot: int) -> Function:
+    def function(t: mpf) -> mpf:
+        x = pivot * (1 + t) / (1 - t)
+        return ((1 + 2 * x) * exp(x * x) * erfc(x) - 1) * (x + pivot) / x
+
+    return function
+
+
+def odd_excess(function: Function) -> Function:
+    return of_square(lambda x: (function(x) - x) / x**3)
 
 
 HALF_LN2 = log(2) / 2 * mpf("1.001")
@@ -80,6 +111,33 @@ FITS: list[tuple[str, str, Function, list[mpf], int | None, int | None]] = [
         None,
         22,
     ),
+    (
+        "scaledErfc",
+        "((1 + 2x) exp(x^2) erfc(x) - 1) (x + 2) / x, in (x - 2) / (x + 2)",
+        scaled_erfc(2),
+        [-1, mpf(81) / 121],
+        10,
+        None,
+    ),
+    (
+        "scaledErfc",
+        "The same, with 4 in the place of 2 beside x",
+        scaled_erfc(4),
+        [-1, mpf(233) / 313],
+        None,
+        22,
+    ),
+    (
+        "atanhTail",
+        "(2 atanh(s) - 2s - 2s^3 / 3) / s^5, in s^2",
+        of_square(lambda s: 2 * (atanh(s) - s - s**3 / 3) / s**5),
+        [0, (3 - 2 * sqrt(2)) ** 2],
+        None,
+        7,
+    ),
+    ("tan", "(tan(r) - r) / r^3, in r^2", odd_excess(tan), [0, QUARTER], 6, 14),
+    ("asin", "(asin(x) - x) / x^3, in x^2", odd_excess(asin), [0, 0.25], 5, 12),
+    ("atan", "(atan(x) - x) / x^3, in x^2", odd_excess(atan), [0, 1], 8, 20),
 ]
 
 

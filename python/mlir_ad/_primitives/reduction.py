@@ -40,7 +40,6 @@ def _combine(b: Builder, values: Sequence[Value], body: Callable[..., Any]) -> l
 
 
 def _parts(b: Builder, z: Value) -> list[Value]:
-    """The back end sums reals in blocks and vectors, but complex numbers one after another."""
     return _combine(b, [z], lambda element: (element.real, element.imag))
 
 

@@ -117,9 +117,6 @@ std::optional<Number> expandSimple(Operation *op, ArrayRef<Number> operands) {
       .Case([&](math::IsNormalOp) { return isAtLeast(x, x.byWidth(0x1p-126, 0x1p-1022)); })
       .Case([&](math::IPowIOp) { return integerPower(x, operands[1]); })
       .Case<math::PowFOp, math::FPowIOp>([&](auto) { return smallPower(x, op->getOperand(1)); })
-      .Case<math::TanOp, math::AsinOp, math::AcosOp, math::AtanOp, math::Atan2Op, math::AsinhOp,
-            math::AcoshOp, math::AtanhOp, math::CbrtOp, math::ErfcOp>(
-          [&](auto) { return elementary::callLibm(op->getName().stripDialect(), operands); })
       .Default(std::optional<Number>());
 }
 
@@ -128,6 +125,11 @@ using Formula = Number (*)(ArrayRef<Number>);
 template <Number (*Function)(Number)>
 Number unary(ArrayRef<Number> operands) {
   return Function(operands[0]);
+}
+
+template <Number (*Function)(Number, Number)>
+Number binary(ArrayRef<Number> operands) {
+  return Function(operands[0], operands[1]);
 }
 
 Formula formulaOf(StringRef name) {
@@ -145,12 +147,18 @@ Formula formulaOf(StringRef name) {
       .Case("math.erf", unary<elementary::erf>)
       .Case("math.sin", unary<elementary::sin>)
       .Case("math.cos", unary<elementary::cos>)
-      .Case(
-          "math.powf",
-          +[](ArrayRef<Number> operands) { return elementary::pow(operands[0], operands[1]); })
-      .Case(
-          "math.fpowi",
-          +[](ArrayRef<Number> operands) { return powerByInteger(operands[0], operands[1]); })
+      .Case("math.tan", unary<elementary::tan>)
+      .Case("math.asin", unary<elementary::asin>)
+      .Case("math.acos", unary<elementary::acos>)
+      .Case("math.atan", unary<elementary::atan>)
+      .Case("math.asinh", unary<elementary::asinh>)
+      .Case("math.acosh", unary<elementary::acosh>)
+      .Case("math.atanh", unary<elementary::atanh>)
+      .Case("math.erfc", unary<elementary::erfc>)
+      .Case("math.cbrt", unary<elementary::cbrt>)
+      .Case("math.atan2", binary<elementary::atan2>)
+      .Case("math.powf", binary<elementary::pow>)
+      .Case("math.fpowi", binary<powerByInteger>)
       .Default(nullptr);
 }
 

@@ -1,9 +1,7 @@
 #include "Lower/Elementary.h"
 
-#include "Emit/Lanes.h"
+#include "Lower/Approximation.h"
 #include "Lower/Polynomials.h"
-
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numbers>
 
@@ -12,27 +10,6 @@ namespace {
 
 using namespace polynomials;
 using std::numbers::ln2, std::numbers::log10e, std::numbers::log2e;
-
-Number horner(Number x, ArrayRef<double> coefficients) {
-  Number sum = x.like(coefficients.front());
-  for (double coefficient : coefficients.drop_front())
-    sum = sum.fma(x, coefficient);
-  return sum;
-}
-
-Number horner(Number x, ArrayRef<double> f32, ArrayRef<double> f64) {
-  return horner(x, x.byWidth(f32, f64));
-}
-
-int mantissaBits(Number x) { return x.byWidth(23, 52); }
-int exponentBias(Number x) { return x.byWidth(127, 1023); }
-
-/// Adding this rounds to an integer, which is then in the low bits.
-double roundingOffset(Number x) { return std::ldexp(1.5, mantissaBits(x)); }
-
-/// These keep a NaN.
-Number atMost(Number x, double limit) { return x.unless(x > limit, limit); }
-Number atLeast(Number x, double limit) { return x.unless(x < limit, limit); }
 
 /// exp(x) = 2^(n + shift) * (1 + fraction) / 2^shift
 struct Exponential {
@@ -80,6 +57,17 @@ struct Logarithm {
 };
 
 Logarithm reduceLogarithm(Number x, bool mayBeSubnormal = true) {
+  auto [counted, m] = normalize(x, mayBeSubnormal);
+  if (x.element().isF32())
+    return {counted, horner(m, log1pF32).fma(m * m, m)};
+  // 2s = m - s m, so the largest term is exact.
+  Number s = m / (m + 2), z = s * s;
+  return {counted, horner(z, atanhF64).fma(z, -m).fma(s, m)};
+}
+
+} // namespace
+
+Normalized normalize(Number x, bool mayBeSubnormal) {
   Number shift = x.like(0);
   if (mayBeSubnormal) {
     Number isSubnormal = x < std::ldexp(1, 1 - exponentBias(x));
@@ -92,42 +80,12 @@ Logarithm reduceLogarithm(Number x, bool mayBeSubnormal = true) {
   // Only AVX-512 converts from i64 directly.
   Number counted =
       (exponent + x.like(roundingOffset(x)).bits()).asFloat() - (shift + roundingOffset(x));
-  if (x.element().isF32())
-    return {counted, horner(m, log1pF32).fma(m * m, m)};
-  // 2s = m - s m, so the largest term is exact.
-  Number s = m / (m + 2), z = s * s;
-  return {counted, horner(z, atanhF64).fma(z, -m).fma(s, m)};
+  return {counted, m};
 }
 
 Number withLogarithmsLimits(Number result, Number x) {
   return x.unless(x < INFINITY, result).unless(x.equals(0), -INFINITY).unless(x < 0, NAN);
 }
-
-/// sin(x + quarters * pi / 2)
-Number sinAfter(Number x, int quarters, StringRef name) {
-  Number rounded = x.fma(2 / std::numbers::pi, roundingOffset(x)), n = rounded - roundingOffset(x);
-  Number r = x;
-  for (double part :
-       x.byWidth(std::array{1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15},
-                 std::array{1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33}))
-    r = n.fma(-part, r);
-  Number z = r * r, quadrant = rounded.bits() + quarters;
-  Number sine = horner(z, sinF32, sinF64).fma(z * r, r),
-         cosine = horner(z, cosF32, cosF64).fma(z, 1);
-  Number sign = (quadrant & 2) << x.byWidth(30, 62);
-  Number result = (sine.unless((quadrant & 1).differs(0), cosine).bits() ^ sign).asFloat();
-  if (quarters == 0)
-    result = result.unless(x.equals(0), x);
-  // Beyond this, three parts of pi are too few.
-  Number isHuge = x.abs() > x.byWidth(1e4, 1e9);
-  Code &code = *x.code;
-  return {code,
-          code.choose(
-              allLanes(code, (!isHuge).value), [&] { return Code::Values{result.value}; },
-              [&] { return Code::Values{result.unless(isHuge, callLibm(name, x)).value}; })[0]};
-}
-
-} // namespace
 
 Number exp(Number x) { return expOfAnyBase(x, false); }
 Number exp2(Number x) { return expOfAnyBase(x, true); }
@@ -201,40 +159,44 @@ Number erf(Number x) {
   return horner(z, erfF32, erfF64).fma(a, a).unless(a > 1, tail).withSignOf(x);
 }
 
-Number sin(Number x) { return sinAfter(x, 0, "sin"); }
-Number cos(Number x) { return sinAfter(x, 1, "cos"); }
-
-Number pow(Number x, Number y) {
-  if (!x.element().isF32())
-    return callLibm("pow", {x, y});
-  Type wide = x.code->getF64Type();
-  Number magnitude = exp(y.convert<arith::ExtFOp>(wide) * log(x.abs().convert<arith::ExtFOp>(wide)))
-                         .convert<arith::TruncFOp>(x.element());
-  auto isWhole = [](Number value) { return value.apply<math::TruncOp>().equals(value); };
-  Number isInteger = isWhole(y), isOdd = isInteger & !isWhole(y * 0.5);
-  magnitude = magnitude.unless(y.equals(0) | x.equals(1) | (x.equals(-1) & y.isInfinite()), 1);
-  return magnitude.unless(isOdd, magnitude.withSignOf(x))
-      .unless((x < 0) & (x > -INFINITY) & !isInteger, NAN);
+Number erfc(Number x) {
+  // The tail underflows here, and computing that is slow.
+  Number vanishes = x.abs() > x.byWidth(10.1, 27.3), a = x.abs().unless(vanishes, 0);
+  Number minusTwice = a * -2, u = a / (a + x.byWidth(2, 4));
+  Number excess = horner(u.fma(2, -1), scaledErfcF32, scaledErfcF64) * u;
+  // exp(a^2) erfc(a) = (1 + excess) / (1 + 2a), here with a correction by its remainder.
+  Number inverse = x.like(1) / (x.like(1) - minusTwice), scaled = excess.fma(inverse, inverse);
+  scaled = (scaled.fma(minusTwice, 1) - scaled + excess).fma(inverse, scaled);
+  // The rounding of the square would be multiplied by the square.
+  Number square = a * a, lost = (-a).fma(a, square);
+  auto [power, fraction] = reduceExponential(-square, 64);
+  Number tail = scaled.fma(lost.fma(fraction, lost) + fraction, scaled) * power * 0x1p-64;
+  tail = tail.unless(vanishes, 0);
+  return tail.unless(x < 0, x.like(2) - tail);
 }
 
-Number callLibm(StringRef name, ArrayRef<Number> operands) {
-  Number x = operands[0];
-  Code &code = *x.code;
-  auto call = [&](function_ref<Value(Value)> laneOf) -> Value {
-    auto scalars =
-        llvm::map_to_vector(operands, [&](const Number &operand) { return laneOf(operand.value); });
-    return code.make<func::CallOp>(name.str() + x.byWidth("f", ""), x.element(), scalars)
-        .getResult(0);
-  };
-  auto type = dyn_cast<VectorType>(x.type());
-  if (!type)
-    return {code, call([](Value scalar) { return scalar; })};
-  return {code, code.loop(0, type.getNumElements(), 1, x.value, [&](Size lane, ValueRange results) {
-            Value position = code.integer(lane);
-            Value result = call(
-                [&](Value vector) { return code.make<LLVM::ExtractElementOp>(vector, position); });
-            return Code::Values{code.make<LLVM::InsertElementOp>(results[0], result, position)};
-          })[0]};
+/// Beyond this, 1 is lost beside a number, and its square nears the end of the range of f32.
+constexpr double huge = 0x1p60;
+
+/// log(1 + excess), or log(2a) where `a` is huge.
+static Number logOfOnePlus(Number excess, Number a) {
+  Number isHuge = a > huge, result = log1p(excess.unless(isHuge, a));
+  return result.unless(isHuge, result + ln2);
+}
+
+Number asinh(Number x) {
+  Number a = x.abs();
+  return logOfOnePlus(a.fma(a / (a.fma(a, 1).apply<math::SqrtOp>() + 1), a), a).withSignOf(x);
+}
+
+Number acosh(Number x) {
+  Number t = x - 1;
+  return logOfOnePlus(t + t.fma(t, t + t).apply<math::SqrtOp>(), x).unless(x < 1, NAN);
+}
+
+Number atanh(Number x) {
+  Number a = x.abs();
+  return (log1p((a + a) / (x.like(1) - a)) * 0.5).withSignOf(x).unless(a > 1, NAN);
 }
 
 } // namespace mlir::ad::codegen::elementary

@@ -21,12 +21,21 @@ Number log2(Number x);
 Number log10(Number x);
 Number log1p(Number x);
 Number erf(Number x);
+Number erfc(Number x);
+Number asinh(Number x);
+Number acosh(Number x);
+Number atanh(Number x);
+
 Number sin(Number x);
 Number cos(Number x);
-Number pow(Number x, Number y);
+Number tan(Number x);
+Number asin(Number x);
+Number acos(Number x);
+Number atan(Number x);
+Number atan2(Number y, Number x);
 
-/// Calls the C library's `name`, or `name` + "f", once for each lane.
-Number callLibm(StringRef name, ArrayRef<Number> operands);
+Number pow(Number x, Number y);
+Number cbrt(Number x);
 
 } // namespace mlir::ad::codegen::elementary
 
