@@ -1,19 +1,28 @@
-"""Writes lib/AD/Codegen/Lower/Polynomials.h to standard output. Needs mpmath."""
+"""Writes lib/AD/Codegen/Lower/Polynomials.h to standard output. Needs mpmath.
 
-from collections.abc import Callable
+With `--python` it writes python/mlir_ad/_ir/polynomials.py. Format either afterwards.
+"""
+
+import sys
+from collections.abc import Callable, Iterable
 
 from mpmath import (
     asin,
     atan,
     atanh,
+    bernoulli,
     chebyfit,
     cos,
+    digamma,
     erf,
     erfc,
+    erfinv,
     exp,
     expm1,
+    findroot,
     log,
     log1p,
+    loggamma,
     mp,
     mpf,
     pi,
@@ -21,6 +30,8 @@ from mpmath import (
     sinh,
     sqrt,
     tan,
+    taylor,
+    zeta,
 )
 
 mp.dps = 100
@@ -141,7 +152,42 @@ FITS: list[tuple[str, str, Function, list[mpf], int | None, int | None]] = [
 ]
 
 
-def main() -> None:
+def fit_erf_inverse(reach: float, degree: int) -> tuple[list[float], list[mpf]]:
+    """For w up to `reach`, which is that of the last float below 1."""
+    pivot = 10
+    stretch = round(128 * (1 + 2 * pivot / reach) - 0.5) / 128
+
+    def excess(t: mpf) -> mpf:
+        w = pivot * (1 + t) / (stretch - t)
+        x = sqrt(-expm1(-w))
+        return (erfinv(x) / x - sqrt(pi) / 2) / w
+
+    return [stretch, pivot], chebyfit(excess, [TINY - 1, 1], degree + 1)[::-1]
+
+
+def write_python() -> None:
+    def define(name: str, values: Iterable[mpf]) -> None:
+        print(f"{name} = {[*map(float, values)]}")
+
+    print('"""Written by scripts/fit_polynomials.py. The constant comes first."""\n')
+    print("# (erfinv(x) / x - sqrt(pi) / 2) / w, with w = -log(1 - x^2), in (a w - b) / (w + b).")
+    print("# The map holds a and b.")
+    for bits, reach, degree in (32, 16, 13), (64, 36.1, 36):
+        mapping, fit = fit_erf_inverse(reach, degree)
+        define(f"ERF_INVERSE_MAP_F{bits}", mapping)
+        define(f"ERF_INVERSE_F{bits}", fit)
+    root = findroot(digamma, 1.5)
+    print("# The positive root of digamma, as a float and the rest.")
+    define("DIGAMMA_ROOT", [root, root - float(root)])
+    print("# The Taylor series of (digamma(1 + root + d) - digamma(1 + root)) / d, in d.")
+    define("DIGAMMA", ((-1) ** k * zeta(k + 2, 1 + root) for k in range(27)))
+    print("# The Taylor series of log(gamma(x)) about the float that is nearest to the root.")
+    define("LOG_GAMMA", taylor(loggamma, float(root), 24))
+    print("# B(2), B(4), and so on.")
+    define("BERNOULLI", (bernoulli(2 * k) for k in range(1, 11)))
+
+
+def write_header() -> None:
     print("// Written by scripts/fit_polynomials.py. The highest power comes first.\n")
     print("#ifndef AD_CODEGEN_LOWER_POLYNOMIALS_H\n#define AD_CODEGEN_LOWER_POLYNOMIALS_H\n")
     print("namespace mlir::ad::codegen::polynomials {\n")
@@ -159,4 +205,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    write_python() if sys.argv[1:] == ["--python"] else write_header()

@@ -24,6 +24,7 @@ _MODULES = {
 #: Those that left a module which is still there.
 _NAMES = {
     ("_lax.control", "scan"): "_transforms.scan",
+    ("_lax.operations", "erf_inv"): "_lax.special",
     ("_numpy.contraction", "convolve"): "_derived.correlation",
     ("_numpy.contraction", "correlate"): "_derived.correlation",
     ("_numpy.creation", "positions"): "_primitives.axes",

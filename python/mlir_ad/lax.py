@@ -2,6 +2,7 @@
 
 from mlir_ad._lax.control import cond, fori_loop, map, switch, while_loop
 from mlir_ad._lax.implicit import custom_linear_solve, custom_root
+from mlir_ad._lax.incomplete import betainc, igamma, igamma_grad_a, igammac
 from mlir_ad._lax.operations import (
     Precision,
     associative_scan,
@@ -15,7 +16,6 @@ from mlir_ad._lax.operations import (
     dot,
     dot_general,
     erf,
-    erf_inv,
     erfc,
     lgamma,
     logistic,
@@ -35,6 +35,7 @@ from mlir_ad._lax.slicing import (
     slice,
     slice_in_dim,
 )
+from mlir_ad._lax.special import bessel_i0e, bessel_i1e, digamma, erf_inv, polygamma, zeta
 from mlir_ad._lax.windows import (
     ConvDimensionNumbers,
     conv,
@@ -91,6 +92,9 @@ __all__ = [
     "add",
     "associative_scan",
     "atan2",
+    "bessel_i0e",
+    "bessel_i1e",
+    "betainc",
     "bitwise_and",
     "bitwise_not",
     "bitwise_or",
@@ -110,6 +114,7 @@ __all__ = [
     "cumsum",
     "custom_linear_solve",
     "custom_root",
+    "digamma",
     "div",
     "dot",
     "dot_general",
@@ -129,6 +134,9 @@ __all__ = [
     "fori_loop",
     "ge",
     "gt",
+    "igamma",
+    "igamma_grad_a",
+    "igammac",
     "integer_pow",
     "le",
     "lgamma",
@@ -143,6 +151,7 @@ __all__ = [
     "ne",
     "neg",
     "pad",
+    "polygamma",
     "pow",
     "reduce_window",
     "rem",
@@ -165,4 +174,5 @@ __all__ = [
     "top_k",
     "transpose",
     "while_loop",
+    "zeta",
 ]

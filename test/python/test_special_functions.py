@@ -90,6 +90,10 @@ UNARY = {
     "logit": (special.logit, lambda p: mpmath.log(p / (1 - p))),
     "gammaln": (special.gammaln, log_gamma),
     "digamma": (special.digamma, lambda x: mpmath.mpf(scipy.special.digamma(float(x)))),
+    "i0e": (special.i0e, lambda x: mpmath.besseli(0, x) * mpmath.exp(-abs(x))),
+    "i1e": (special.i1e, lambda x: mpmath.besseli(1, x) * mpmath.exp(-abs(x))),
+    "i0": (special.i0, bounded(lambda x: mpmath.besseli(0, x))),
+    "i1": (special.i1, bounded(lambda x: mpmath.besseli(1, x).real)),
     "softplus": (nn.softplus, softplus),
     "log_sigmoid": (nn.log_sigmoid, lambda x: -softplus(-x)),
 }
@@ -119,8 +123,10 @@ def test_function_of_two_arguments(name, dtype):
 
 EDGES = np.array([0.0, -0.0, 1, -1, 0.5, 2, -2.5, np.inf, -np.inf, np.nan])
 
+ELSEWHERE = {"betainc", "betaln", "i0", "i1", "logsumexp", "polygamma", "zeta"}
 
-@pytest.mark.parametrize("name", sorted(set(special.__all__) - {"betaln", "logsumexp"}))
+
+@pytest.mark.parametrize("name", sorted(set(special.__all__) - ELSEWHERE))
 def test_poles_and_infinities_are_scipys(name):
     reference = getattr(scipy.special, name)
     arguments = np.meshgrid(

@@ -13,6 +13,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from mlir_ad._ir import polynomials
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.types import FLOAT32, FLOAT64, DType
 
@@ -220,7 +221,7 @@ def polynomial(x: Scalar, coefficients: list[float]) -> Scalar:
     """The coefficients start with the constant."""
     total = x.like(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
+        total = total.math("fma", x, coefficient)
     return total
 
 
@@ -239,19 +240,17 @@ def sinc(x: Scalar) -> Scalar:
 
 @computed_in(FLOAT32)
 def erf_inverse(x: Scalar) -> Scalar:
-    """Winitzki's approximation, good to 2e-3, refined by Halley's method."""
-    side = (x.detached() < 0).select(-1, x.like(1))
-    is_edge = abs(x).equals(1)
-    target = is_edge.select(0, x * side)
-    fixed = target.detached()
-    logarithm = ((1 - fixed) * (1 + fixed)).math("log") / 0.147
-    middle = 2 / (math.pi * 0.147) + logarithm * (0.147 / 2)
-    y = ((middle * middle - logarithm).math("sqrt") - middle).maximum(0).math("sqrt")
-    for _ in range(3 if x.dtype == FLOAT64 else 2):
-        excess = (fixed < 0.5).select(y.math("erf") - target, (1 - target) - y.math("erfc"))
-        step = excess * (y * y).math("exp") * (math.sqrt(math.pi) / 2)
-        y = y - step / (1 + y * step)
-    return is_edge.select(x * math.inf, y * side)
+    """One polynomial serves the whole range of `w = -log(1 - x**2)`, so no lane needs a branch."""
+    is_double = x.dtype == FLOAT64
+    stretch, pivot = (
+        polynomials.ERF_INVERSE_MAP_F64 if is_double else polynomials.ERF_INVERSE_MAP_F32
+    )
+    w = -(-x).math("fma", x, 1).math("log")
+    t = w.math("fma", stretch, -pivot) / (w + pivot)
+    excess = polynomial(
+        t, polynomials.ERF_INVERSE_F64 if is_double else polynomials.ERF_INVERSE_F32
+    )
+    return x * w.equals(math.inf).select(w, excess.math("fma", w, math.sqrt(math.pi) / 2))
 
 
 #: B(2k) / (2k (2k - 1)), the coefficients of Stirling's series.
@@ -278,8 +277,20 @@ def _log_gamma_series() -> list[float]:
     return [1 - np.euler_gamma, *((-1) ** k * zeta_less_one(k) / k for k in range(2, 30))]
 
 
-@computed_in(FLOAT64)
-def log_gamma(x: Scalar) -> Scalar:
+def log_gamma_above_two(t: Scalar) -> Scalar:
+    """`log_gamma(2 + t)`, for `abs(t) <= 0.5`."""
+    return t * polynomial(t, _log_gamma_series())
+
+
+def _log_gamma_near_minimum(x: Scalar, elsewhere: Scalar) -> Scalar:
+    """Here the logarithm of the recurrence would cancel the last bits of a float64."""
+    is_near = abs(x.detached() - 1.375) < 0.225
+    distance = is_near.select(x - polynomials.DIGAMMA_ROOT[0], 0)
+    return is_near.select(polynomial(distance, polynomials.LOG_GAMMA), elsewhere)
+
+
+def log_gamma(given: Scalar) -> Scalar:
+    x = given.astype(FLOAT64)
     is_reflected = x.detached() < 0
     z = is_reflected.select(1 - x, x)
     is_small = z.detached() < STIRLING_START
@@ -291,13 +302,17 @@ def log_gamma(x: Scalar) -> Scalar:
     for k in range(2, STIRLING_START):
         factor = factor * (nearest > k).select(t + k, 1)
     logarithm = is_small.select(factor, large).math("log")
-    near = t * polynomial(t, _log_gamma_series()) + (nearest < 2).select(-logarithm, logarithm)
+    near = log_gamma_above_two(t) + (nearest < 2).select(-logarithm, logarithm)
     far = (large - 0.5) * (logarithm - 1) + (math.log(2 * math.pi) - 1) / 2 + stirling_series(large)
     value = is_small.select(near, far)
+    if given.dtype == FLOAT64:
+        value = _log_gamma_near_minimum(z, value)
     fraction = is_reflected.select(x - x.math("roundeven"), 0.5)
     sine = abs((fraction * math.pi).math("sin"))
     reflected = math.log(math.pi) - sine.math("log") - value
-    return is_infinite(x).select(math.inf, is_reflected.select(reflected, value))
+    return (
+        is_infinite(x).select(math.inf, is_reflected.select(reflected, value)).astype(given.dtype)
+    )
 
 
 def unit_float(bits: Scalar, dtype: np.dtype) -> Scalar:

@@ -43,9 +43,6 @@ erf = ops.elementwise("erf", "The error function.", lambda x: x.math("erf"), pro
 erfc = ops.elementwise(
     "erfc", "`1 - erf(x)`, accurate for large `x`.", lambda x: x.math("erfc"), promote_inexact, "f"
 )
-erf_inv = ops.elementwise(
-    "erf_inv", "The inverse of `erf`.", formulas.erf_inverse, promote_inexact, "f"
-)
 lgamma = ops.elementwise(
     "lgamma",
     "The logarithm of the gamma function's magnitude.",

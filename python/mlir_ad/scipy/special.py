@@ -6,33 +6,42 @@ from typing import Any
 from mlir_ad import lax, numpy as xp
 from mlir_ad._core.array import Array, ArrayLike
 from mlir_ad._ir import array_functions as _array_functions, statistical_formulas
+from mlir_ad._lax.special import bessel, real_operands
 from mlir_ad._numpy.elementwise import strong_multiply
-from mlir_ad._primitives.arguments import Axis, at_least_float32, promote_inexact, require_kind
+from mlir_ad._primitives.arguments import Axis, at_least_float32, promote_inexact
 from mlir_ad._primitives.elementwise import convert, map_elements
-from mlir_ad._transforms.derivatives import jvp
 
 __all__ = [
+    "betainc",
     "betaln",
     "digamma",
     "erf",
     "erfc",
     "erfinv",
     "expit",
+    "gammainc",
+    "gammaincc",
     "gammaln",
+    "i0",
+    "i0e",
+    "i1",
+    "i1e",
     "logit",
     "logsumexp",
     "ndtr",
+    "polygamma",
     "xlog1py",
     "xlogy",
+    "zeta",
 ]
 
 erf, erfc, erfinv, expit, gammaln = lax.erf, lax.erfc, lax.erf_inv, lax.logistic, lax.lgamma
+digamma, i0e, i1e = lax.digamma, lax.bessel_i0e, lax.bessel_i1e
+gammainc, gammaincc, betainc = lax.igamma, lax.igammac, lax.betainc
 
 
 def _of_reals(name: str, formula: Any, *args: ArrayLike) -> Array:
-    operands = promote_inexact(*args)
-    require_kind(name, operands[0], "f")
-    return map_elements(name, formula, *operands)
+    return map_elements(name, formula, *real_operands(name, *args)[0])
 
 
 def logit(x: ArrayLike) -> Array:
@@ -45,14 +54,24 @@ def ndtr(x: ArrayLike) -> Array:
     return _of_reals("ndtr", statistical_formulas.normal_distribution, x)
 
 
-def digamma(x: ArrayLike) -> Array:
-    """The derivative of `gammaln`."""
-    (x,) = promote_inexact(x)
-    slope = jvp(gammaln, (x,), (xp.ones_like(x),))[1]
-    is_pole = xp.less(x, 0) & xp.equal(x, xp.floor(x))
-    tests = [is_pole | xp.isnan(x), xp.isposinf(x), xp.equal(x, 0)]
-    at_zero = -xp.copysign(math.inf, lax.stop_gradient(x))
-    return xp.select(tests, [math.nan, math.inf, at_zero], slope)
+def i0(x: ArrayLike) -> Array:
+    """The modified Bessel function of order 0."""
+    return bessel("i0", x, 0, is_scaled=False)
+
+
+def i1(x: ArrayLike) -> Array:
+    """The modified Bessel function of order 1."""
+    return bessel("i1", x, 1, is_scaled=False)
+
+
+def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
+    """The derivative of `digamma` of the whole order `n`."""
+    return lax.polygamma(n, x)
+
+
+def zeta(x: ArrayLike, q: ArrayLike = None) -> Array:
+    """Hurwitz's zeta function for `x > 1`. Without `q` it is Riemann's."""
+    return lax.zeta(x, 1 if q is None else q)
 
 
 def betaln(a: ArrayLike, b: ArrayLike) -> Array:
