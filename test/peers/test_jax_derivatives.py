@@ -118,7 +118,7 @@ def solved(x):
 @pytest.mark.parametrize("fun", [with_rules, solved])
 def test_from_jax_in_every_mode(fun):
     ours = mlir_ad.jax.from_jax(fun)
-    gradient, hessian = jax.jit(lambda x: (jax.grad(fun)(x), jax.hessian(fun)(x)))(X)
+    gradient, hessian = jax.jit(lambda x: (jax.grad(fun)(x), jax.jacfwd(jax.jacfwd(fun))(x)))(X)
     np.testing.assert_allclose(ad.grad(ours)(X), gradient, 1e-9)
     np.testing.assert_allclose(ad.jit(ad.jacfwd(ours))(X), gradient, 1e-9)
     np.testing.assert_allclose(ad.jit(ad.hessian(ours))(X), hessian, 1e-9)

@@ -147,6 +147,7 @@ CASES = {
         "jax.random.split(key, (2, 3))[1, n], jax.random.fold_in(key, n), jax.random.key(n - 5)",
         "[jax.random.bits(key, (3, 2), to) for to in ('u1', 'u4', 'u8')], jax.random.clone(key) == key",
         "jax.vmap(jax.random.normal)(jax.random.split(key)) * v[:2], jax.random.PRNGKey(n)",
+        "jax.random.split(key).at[k].get(mode='fill'), jax.random.split(key).at[n].set(key)",
         "jax.random.permutation(key, 9), jax.random.randint(key, (4,), 0, 9)",
         "jax.random.gamma(key, p), jax.random.poisson(key, 20 * lax.stop_gradient(p))",
     ],

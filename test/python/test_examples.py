@@ -1,27 +1,8 @@
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def run_example(name, *arguments):
-    done = subprocess.run(
-        [sys.executable, EXAMPLES / name, *arguments], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def numbers_after(label, output):
-    return [
-        float(n)
-        for n in re.findall(r"-?[\d.]+(?:e[-+]\d+)?", output.split(label)[1].splitlines()[0])
-    ]
+from running_examples import numbers_after, run_example
 
 
 @pytest.mark.skipif(

@@ -145,5 +145,8 @@ class Translator:
                 self._expansions[key] = equation, releases.trace(fun, avals)[0]
         return self._expansions[key][1]
 
+    def is_zero(self, x: Any) -> bool:
+        return x in self._zeros
+
     def loop_marks(self, equation: Any, marks: Marks) -> Marks:
         return self.flow.of_loop(equation, marks)

@@ -35,7 +35,7 @@ class Zeros:
     def __init__(self) -> None:
         self._known: dict[int, Any] = {}
 
-    def _contains(self, x: Any) -> bool:
+    def __contains__(self, x: Any) -> bool:
         if isinstance(x, Tracer):
             return id(x) in self._known
         return not (x.size and x.item(0)) and not x.any()
@@ -45,12 +45,12 @@ class Zeros:
         if not results or not is_inexact(results[0].dtype):
             return
         if name in _PRODUCTS:
-            is_zero = any(map(self._contains, operands))
+            is_zero = any(x in self for x in operands)
         elif name in _SUMS or (name == "gather" and _fills_with_zero(equation)):
             floats = [x for x in operands if is_inexact(x.dtype)] or operands
-            is_zero = all(map(self._contains, floats))
+            is_zero = all(x in self for x in floats)
         else:
-            is_zero = name in _LINEAR_OPERAND and self._contains(operands[_LINEAR_OPERAND[name]])
+            is_zero = name in _LINEAR_OPERAND and operands[_LINEAR_OPERAND[name]] in self
         if is_zero:
             self._known.update((id(x), x) for x in results)
 

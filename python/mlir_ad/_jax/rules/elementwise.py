@@ -7,6 +7,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from mlir_ad import lax
 from mlir_ad._ir import formulas
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.types import DType, kind_of
@@ -17,7 +18,6 @@ from mlir_ad._jax.table import Site, has_complex_operand, rule
 from mlir_ad._jax.values import last_axis_at
 from mlir_ad._primitives import layout
 from mlir_ad._primitives.elementwise import convert, iota, map_all, map_elements
-from mlir_ad.scipy import special
 
 
 def _enter(
@@ -49,7 +49,6 @@ _BODIES: dict[str, Callable[..., Scalar]] = {
     "complex": Scalar.with_imag,
     "div": formulas.truncated_divide,
     "eq": Scalar.equals,
-    "erf_inv": formulas.erf_inverse,
     "exp2": scalars.exp2,
     "fma": lambda a, b, c: a.math("fma", b, c),
     "fmuladd": lambda a, b, c: a * b + c,
@@ -145,14 +144,13 @@ def _conj(site: Site, x: Any) -> Any:
     return map_elements("conj", formulas.conjugate, convert(x, site.result.dtype))
 
 
-@rule("digamma")
-def _digamma(site: Site, x: Any) -> Any:
-    return convert(special.digamma(x), x.dtype)
-
-
-@rule("bessel_i0e bessel_i1e polygamma zeta", derived_by_jax=True)
+@rule(
+    "bessel_i0e bessel_i1e digamma erf_inv igamma igamma_grad_a igammac polygamma "
+    "regularized_incomplete_beta zeta"
+)
 def _special(site: Site, *operands: Any) -> Any:
-    return run_in_xla(site, *operands)
+    name = site.equation.primitive.name.replace("regularized_incomplete_beta", "betainc")
+    return convert(getattr(lax, name)(*operands), site.result.dtype)
 
 
 def _keeps_precision(equation: Any) -> bool:

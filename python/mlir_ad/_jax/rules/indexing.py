@@ -11,11 +11,12 @@ import numpy as np
 from mlir_ad._core.array import Tracer
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.sizes import Shape, is_empty
-from mlir_ad._ir.types import INT64, UINT64
+from mlir_ad._ir.types import INT64, UINT32, UINT64
+from mlir_ad._jax import releases
 from mlir_ad._jax.derivatives import detach
 from mlir_ad._jax.rules.callbacks import run_in_xla
 from mlir_ad._jax.table import LINEAR, Site, rule
-from mlir_ad._jax.values import UnsupportedError, constant, is_key, last_axis_at
+from mlir_ad._jax.values import UnsupportedError, constant, is_key, last_axis_at, type_of_aval
 from mlir_ad._primitives import indexing, layout
 from mlir_ad._primitives.elementwise import iota, map_all, map_elements
 from mlir_ad._primitives.indexing import Sources, Span
@@ -164,6 +165,14 @@ def _mode(mode: Any) -> str:
     return mode.name
 
 
+def _filler(value: Any, aval: Any) -> np.ndarray:
+    """For keys, a number stands for each of their words."""
+    if is_key(aval) and not is_key(value):
+        words = np.full(releases.physical(aval).shape[aval.ndim :], value, UINT32)
+        return words.view(type_of_aval(aval).dtype).reshape(())
+    return constant(value, aval.update(shape=()))
+
+
 @rule("gather", implied="slice_sizes")
 def _gather(site: Site, x: Any, indices: Any, *, dimension_numbers: Any, mode: Any, fill_value: Any) -> Any:
     shape, aval = site.result.shape, site.equation.outvars[0].aval
@@ -177,9 +186,8 @@ def _gather(site: Site, x: Any, indices: Any, *, dimension_numbers: Any, mode: A
     zero = np.zeros((), x.dtype)
     if _mode(mode) == "FILL_OR_DROP":
         # JAX transposes a gather of tangents as if it filled with 0, whatever its rule asks for.
-        is_plain = fill_value is None or site.marks[0] & LINEAR or is_key(aval) > is_key(fill_value)
-        filler = zero if is_plain else constant(fill_value, aval.update(shape=()))
-        return _where(slices.inside(), values, filler)
+        is_zero = fill_value is None or site.marks[0] & LINEAR
+        return _where(slices.inside(), values, zero if is_zero else _filler(fill_value, aval))
     if _mode(mode) == "CLIP" or not site.marks[0]:
         return values
     # Where the promise is broken, JAX reads the nearest slice but gives it no gradient.
@@ -204,6 +212,8 @@ def _applies_function(equation: Any) -> bool:
 def _scatter(site: Site, x: Any, indices: Any, updates: Any, *, dimension_numbers: Any, mode: Any) -> Any:
     name = site.equation.primitive.name
     if is_empty(x.shape) or is_empty(updates.shape):
+        return x
+    if name == "scatter-add" and site.marks[0] & LINEAR and site.translator.is_zero(updates):
         return x
     if _applies_function(site.equation):
         return run_in_xla(site, x, indices, updates)
