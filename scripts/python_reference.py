@@ -3,8 +3,8 @@
 import importlib
 import inspect
 
-MODULES = """numpy numpy.linalg lax nn random scipy.special scipy.linalg tree flatten_util config
-debug logic errors"""
+MODULES = """numpy numpy.linalg numpy.fft lax lax.linalg nn ops random scipy.special scipy.linalg
+tree flatten_util config debug logic errors"""
 
 
 def signature(member):

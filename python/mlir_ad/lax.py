@@ -1,5 +1,6 @@
 """Control flow, windows and slices, as in `jax.lax`."""
 
+from mlir_ad._lax import linalg
 from mlir_ad._lax.control import cond, fori_loop, map, switch, while_loop
 from mlir_ad._lax.implicit import custom_linear_solve, custom_root
 from mlir_ad._lax.operations import (
@@ -132,6 +133,7 @@ __all__ = [
     "integer_pow",
     "le",
     "lgamma",
+    "linalg",
     "log",
     "log1p",
     "logistic",

@@ -8,6 +8,7 @@
 #include "NativeFunction.h"
 
 #include "AD/Jacobians/Sparsity.h"
+#include "AD/Routines/Routines.h"
 
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
@@ -151,6 +152,7 @@ PYBIND11_MODULE(_native, module) {
     return Indices(colors.size(), colors.data());
   });
   module.def("run_opt", runOpt);
+  module.def("use_scipy_openblas", routines::useScipyOpenBlas);
   module.def("free_idle_memory", freeIdleMemory);
   module.def("get_thread_count", getThreadCount);
   module.def("set_thread_count", setThreadCount);

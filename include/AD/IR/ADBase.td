@@ -14,8 +14,13 @@ def AD_Dialect : Dialect {
   let cppNamespace = "::mlir::ad";
   let summary = "Automatic differentiation";
   let description = [{
-    Requests ask for a derivative of a function, custom rules give the user a say in it, and the
+    Requests ask for a derivative of a function, and custom rules give the user a say in it.
+    Factorizations, solves, Fourier transforms, sorts and scatters are ops that upstream lacks. The
     remaining ops are what derived code is made of.
+
+    The leading dimensions of a factorization, a solve, a transform or a sort are a batch. Any size
+    may be dynamic. A matrix with an element that is not finite gives NaN, in its own element of
+    the batch alone.
 
     A *float* value is a float or a complex number, or a ranked tensor or fixed-size vector of
     them. Only float values have tangents and cotangents, which have the value's own type. `wrt`

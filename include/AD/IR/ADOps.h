@@ -4,6 +4,7 @@
 #define AD_IR_ADOPS_H
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/IR/SymbolTable.h"
@@ -17,6 +18,9 @@ namespace mlir::ad {
 /// Whether values of this type have tangents: a float or a complex number of floats, or a ranked
 /// tensor or fixed-size vector of them.
 bool isDifferentiable(Type type);
+
+/// Whether the op is a factorization, a solve, a Fourier transform or a sort.
+bool isAlgorithm(Operation *op);
 
 } // namespace mlir::ad
 

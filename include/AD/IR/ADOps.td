@@ -2,6 +2,7 @@
 #define AD_IR_ADOPS_TD
 
 include "AD/IR/ADBase.td"
+include "AD/IR/AlgorithmOps.td"
 include "AD/IR/CustomOps.td"
 include "AD/IR/LinearOps.td"
 include "AD/IR/RequestOps.td"

@@ -4,6 +4,7 @@
 #define AD_IR_LINEAROPS_TD
 
 include "AD/IR/ADBase.td"
+include "mlir/Dialect/Arith/IR/ArithBase.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/DestinationStyleOpInterface.td"
 
@@ -97,8 +98,45 @@ def AD_ScatterAddOp : AD_Op<"scatter_add", [
   let hasRegionVerifier = 1;
 }
 
+def AD_ScatterOp : AD_Op<"scatter", [
+    RecursiveMemoryEffects, DestinationStyleOpInterface, SingleBlock,
+    AllTypesMatch<["dest", "result"]>, AllElementTypesMatch<["updates", "dest"]>]> {
+  let summary = "Combines each element of a tensor into another, at a computed position";
+  let description = [{
+    As `ad.scatter_add`, with a choice of how the elements combine.
+
+    | Elements | Combiners |
+    | --- | --- |
+    | Floats | `assign`, `addf`, `mulf`, `minimumf`, `maximumf` |
+    | Complex numbers | `assign`, `addf`, `mulf` |
+    | Integers | `assign`, `addi`, `muli`, `mins`, `maxs`, `minu`, `maxu` |
+
+    Of the updates that `assign` puts at one position, the last in row-major order stays. Elements
+    that tie for a minimum or a maximum share its derivative as they do in a reduction.
+
+    ```mlir
+    %largest = ad.scatter maximumf %values into %bins {
+    ^bb0(%i: index):
+      %bin = tensor.extract %labels[%i] : tensor<100xindex>
+      ad.yield %bin : index
+    } : tensor<100xf32> into tensor<8xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$updates, AnyRankedTensor:$dest,
+                       AtomicRMWKindAttr:$combiner);
+  let results = (outs AnyRankedTensor:$result);
+  let regions = (region SizedRegion<1>:$position);
+  let assemblyFormat = [{
+    $combiner $updates `into` $dest $position attr-dict `:` type($updates) `into` type($dest)
+  }];
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getDestMutable(); }
+  }];
+  let hasRegionVerifier = 1;
+}
+
 def AD_YieldOp : AD_Op<"yield", [
-    Pure, ReturnLike, Terminator, ParentOneOf<["LinearOp", "ScatterAddOp"]>]> {
+    Pure, ReturnLike, Terminator, ParentOneOf<["LinearOp", "ScatterAddOp", "ScatterOp"]>]> {
   let summary = "Ends the region of an `ad` op";
   let description = [{
     ```mlir

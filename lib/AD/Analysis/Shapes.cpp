@@ -66,6 +66,14 @@ static SmallVector<SizeSource, 2> getEqualSizes(Value tensor, int64_t dim) {
       })
       .Case<tensor::CastOp, StopGradientOp, BarrierOp>(
           [&](Operation *op) { add(op->getOperand(0), dim); })
+      .Case<SolveOp, TriangularSolveOp, TridiagonalSolveOp>([&](auto op) { add(op.getRhs(), dim); })
+      .Case([&](CholeskyOp op) { add(op.getMatrix(), dim); })
+      .Case([&](FftOp op) {
+        if (dim + 1 < type.getRank() || type.getElementType() == getElementTypeOrSelf(op.getInput()))
+          add(op.getInput(), dim);
+        else if (op.getLength())
+          equal.push_back(getSizeSource(op.getLength()));
+      })
       .Case([&](linalg::LinalgOp op) {
         OpOperand *init = op.getDpsInitOperand(result.getResultNumber());
         add(init->get(), dim);

@@ -1,3 +1,5 @@
+// What `ad.scatter_add` and `ad.scatter` share.
+
 #ifndef AD_BUILDERS_SCATTER_H
 #define AD_BUILDERS_SCATTER_H
 
@@ -5,11 +7,21 @@
 
 namespace mlir::ad {
 
+arith::AtomicRMWKind getCombiner(Operation *scatter);
+
+/// An `ad.scatter_add` for a sum, and else an `ad.scatter`. `getPosition` emits its region from the
+/// position of an update.
+Value createScatter(ImplicitLocOpBuilder &builder, arith::AtomicRMWKind combiner, Value updates,
+                    Value destination, function_ref<SmallVector<Value>(ValueRange)> getPosition);
+
+/// Replaces an `ad.scatter` that adds by `ad.scatter_add`, and leaves any other alone.
+void preferScatterAdd(ScatterOp op);
+
 /// Emits whatever must hold before element `position` of `tensor` is accessed.
 using PositionCheck = function_ref<void(ImplicitLocOpBuilder &, Value tensor, ValueRange position)>;
 
-/// Replaces the op by loops that add one update at a time.
-void lowerToLoops(ScatterAddOp op, PositionCheck check = nullptr);
+/// Replaces the op by loops that combine one update at a time.
+void lowerToLoops(Operation *scatter, PositionCheck check = nullptr);
 
 } // namespace mlir::ad
 

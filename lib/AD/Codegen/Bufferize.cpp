@@ -69,7 +69,10 @@ void dropPassedBuffers(ModuleOp module) {
 } // namespace
 
 LogicalResult bufferize(ModuleOp module) {
-  module.walk([](ScatterAddOp scatter) { lowerToLoops(scatter, checkPosition); });
+  module.walk([](Operation *op) {
+    if (isa<ScatterAddOp, ScatterOp>(op))
+      lowerToLoops(op, checkPosition);
+  });
   module.walk([](BarrierOp barrier) {
     barrier.replaceAllUsesWith(barrier.getInput());
     barrier.erase();

@@ -6,6 +6,7 @@ ad_tablegen(ADKernelOpsIncGen IR/KernelOps.td
   KernelDialect.cpp.inc "-gen-dialect-defs -dialect=ad_kernel")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-ad_library(ADCodegen ${sources} LINK ADUpstream DEPENDS ADCodegenPassesIncGen ADKernelOpsIncGen)
+ad_library(ADCodegen ${sources} LINK ADAlgorithms ADUpstream
+  DEPENDS ADCodegenPassesIncGen ADKernelOpsIncGen)
 target_include_directories(ADCodegen PRIVATE .)
 target_include_directories(ADCodegen SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

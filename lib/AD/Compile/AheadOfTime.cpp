@@ -1,5 +1,7 @@
 #include "AD/Runtime/AheadOfTime.h"
 
+#include "AD/Algorithms/Lowering.h"
+#include "AD/Routines/Routines.h"
 #include "Header.h"
 #include "Objects.h"
 
@@ -7,6 +9,13 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
+#include "llvm/TargetParser/Host.h"
+
+// The archive of the native routines, so that no installation has to find it.
+asm(".pushsection .rodata\n"
+    "adRoutinesStart: .incbin \"" AD_ROUTINES_ARCHIVE "\"\n"
+    "adRoutinesEnd: .popsection");
+extern "C" [[gnu::visibility("hidden")]] const char adRoutinesStart[], adRoutinesEnd[];
 
 namespace mlir::ad {
 namespace {
@@ -18,12 +27,28 @@ llvm::Error write(StringRef path, StringRef contents) {
   });
 }
 
-llvm::Error linkShared(StringRef path, StringRef object) {
-  SmallString<128> temporary, output(path);
-  if (std::error_code error = llvm::sys::fs::createTemporaryFile("mlir-ad", "o", temporary))
-    return llvm::errorCodeToError(error);
-  llvm::FileRemover remover(temporary);
+llvm::Error writeRoutines(StringRef path) {
+  return write(path, StringRef(adRoutinesStart, uintptr_t(adRoutinesEnd) - uintptr_t(adRoutinesStart)));
+}
+
+llvm::Error writeObject(StringRef path, StringRef object, bool callsRoutines) {
+  SmallString<128> archive(path);
+  llvm::sys::path::remove_filename(archive);
+  llvm::sys::path::append(archive, "libmlir_ad_routines.a");
+  if (llvm::Error error = write(path, object))
+    return error;
+  return callsRoutines ? writeRoutines(archive) : llvm::Error::success();
+}
+
+llvm::Error linkShared(StringRef path, StringRef object, bool callsRoutines) {
+  SmallString<128> temporary, archive, output(path);
+  for (auto [kind, file] : {std::pair{"o", &temporary}, {"a", &archive}})
+    if (std::error_code error = llvm::sys::fs::createTemporaryFile("mlir-ad", kind, *file))
+      return llvm::errorCodeToError(error);
+  llvm::FileRemover remover(temporary), archiveRemover(archive);
   if (llvm::Error error = write(temporary, object))
+    return error;
+  if (llvm::Error error = callsRoutines ? writeRoutines(archive) : write(archive, "!<arch>\n"))
     return error;
   const char *chosen = std::getenv("CC");
   StringRef name = chosen && *chosen ? chosen : "cc";
@@ -31,7 +56,7 @@ llvm::Error linkShared(StringRef path, StringRef object) {
   // A compiler takes a relative path that starts with '@' or '-' for options.
   if (!compiler || llvm::sys::fs::make_absolute(output) ||
       llvm::sys::ExecuteAndWait(*compiler,
-                                {*compiler, "-shared", "-o", output, temporary, "-lm"}) != 0)
+                                {*compiler, "-shared", "-o", output, temporary, archive, "-lm"}) != 0)
     return llvm::createStringError(
         "cannot link with '" + name +
         "'; set CC to a C compiler for the target, or ask for a '.o' file");
@@ -81,13 +106,19 @@ LogicalResult compileToFile(OwningOpRef<ModuleOp> module, StringRef path,
     (void)symbols.rename(function, symbol);
   }
 
+  // The routines are compiled for this machine's architecture alone.
+  if (llvm::Triple(target->triple).getArch() != llvm::Triple(llvm::sys::getProcessTriple()).getArch())
+    lowerAlgorithms(*module, /*isParallel=*/true);
   if (failed(runSteps(*module, options, codegen::Step::ConvertToLLVM)))
     return failure();
+  bool callsRoutines = llvm::any_of(module->getOps<SymbolOpInterface>(), [](SymbolOpInterface symbol) {
+    return symbol.getName().starts_with(routines::namePrefix);
+  });
   FailureOr<LLVMCode> code = LLVMCode::translate(*module);
   if (failed(code))
     return failure();
   std::string object = code->finish(*target, llvm::CodeGenFileType::ObjectFile);
-  if (failed(report(kind == ".o" ? write(path, object) : linkShared(path, object))))
+  if (failed(report((kind == ".o" ? writeObject : linkShared)(path, object, callsRoutines))))
     return failure();
   return report(write(headerPath, *header));
 }

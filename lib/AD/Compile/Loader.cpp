@@ -1,5 +1,8 @@
 #include "Loader.h"
 
+#include "AD/Routines/Routines.h"
+
+#include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 
@@ -9,6 +12,18 @@ namespace mlir::ad {
 namespace {
 
 namespace orc = llvm::orc;
+
+orc::SymbolMap getRoutines(orc::LLJIT &jit) {
+  using namespace routines;
+  constexpr std::pair<const char *, Routine *> all[] = {
+      {"cholesky", cholesky}, {"eigh", eigh}, {"fft", fft}, {"lu", lu}, {"qr", qr}, {"solve", solve},
+      {"sort", routines::sort}, {"svd", svd}, {"triangular_solve", triangularSolve}};
+  orc::SymbolMap symbols;
+  for (auto [name, routine] : all)
+    symbols[jit.mangleAndIntern(std::string(namePrefix) + name)] = {
+        orc::ExecutorAddr::fromPtr(routine), llvm::JITSymbolFlags::Exported};
+  return symbols;
+}
 
 /// Never destroyed: functions may be dropped while the process exits.
 orc::LLJIT &jit() {
@@ -20,6 +35,7 @@ orc::LLJIT &jit() {
     for (const char *name : {"libm.so.6", "libgcc_s.so.1"})
       made->getProcessSymbolsJITDylib()->addGenerator(
           llvm::cantFail(orc::DynamicLibrarySearchGenerator::Load(name, 0)));
+    llvm::cantFail(made->getProcessSymbolsJITDylib()->define(orc::absoluteSymbols(getRoutines(*made))));
     return made.release();
   }();
   return *shared;

@@ -40,13 +40,32 @@ static LogicalResult verifyBlockTypes(Operation *op, TypeRange arguments, TypeRa
   return success();
 }
 
+template <typename Scatter>
+static LogicalResult verifyPosition(Scatter op) {
+  auto indices = [&](RankedTensorType type) {
+    return SmallVector<Type>(type.getRank(), IndexType::get(op.getContext()));
+  };
+  return verifyBlockTypes(op, indices(op.getUpdates().getType()), indices(op.getType()));
+}
+
 LogicalResult ScatterAddOp::verifyRegions() {
   if (!isDifferentiable(getType()) && !getType().getElementType().isSignlessIntOrIndex())
     return emitOpError() << "cannot add elements of type " << getType().getElementType();
-  auto indices = [&](RankedTensorType type) {
-    return SmallVector<Type>(type.getRank(), IndexType::get(getContext()));
+  return verifyPosition(*this);
+}
+
+LogicalResult ScatterOp::verifyRegions() {
+  using enum arith::AtomicRMWKind;
+  Type element = getType().getElementType();
+  auto isOneOf = [&](ArrayRef<arith::AtomicRMWKind> kinds) {
+    return llvm::is_contained(kinds, getCombiner());
   };
-  return verifyBlockTypes(*this, indices(getUpdates().getType()), indices(getType()));
+  if (!(isDifferentiable(getType()) && isOneOf({assign, addf, mulf})) &&
+      !(isa<FloatType>(element) && isOneOf({minimumf, maximumf})) &&
+      !(element.isSignlessIntOrIndex() && isOneOf({assign, addi, muli, mins, maxs, minu, maxu})))
+    return emitOpError() << "cannot combine elements of type " << element << " by '"
+                         << stringifyEnum(getCombiner()) << "'";
+  return verifyPosition(*this);
 }
 
 LogicalResult LinearOp::verifyRegions() {

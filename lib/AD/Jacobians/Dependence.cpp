@@ -74,8 +74,8 @@ private:
     auto isUnknownIndex = [&](Value value) {
       return value.getType().isIntOrIndex() && isUnknown(value);
     };
-    if (auto scatter = dyn_cast<ScatterAddOp>(op))
-      return llvm::none_of(scatter.getPosition().front().back().getOperands(), isUnknownIndex);
+    if (isa<ScatterAddOp, ScatterOp>(op))
+      return llvm::none_of(op->getRegion(0).front().back().getOperands(), isUnknownIndex);
     if (auto loop = dyn_cast<scf::WhileOp>(op))
       return !isUnknown(loop.getConditionOp().getCondition());
     if (isa<scf::ForOp>(op))

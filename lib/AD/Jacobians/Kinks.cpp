@@ -6,6 +6,7 @@
 #include "AD/Builders/Loops.h"
 #include "AD/Builders/Rows.h"
 #include "AD/Builders/Scalars.h"
+#include "AD/Builders/Scatter.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
 #include "AD/IR/ADOps.h"
@@ -341,6 +342,7 @@ private:
 FailureOr<SmallVector<KinkSite>> ad::exposeKinks(func::FuncOp function, ArrayRef<int64_t> wrt) {
   auto module = function->getParentOfType<ModuleOp>();
   splitClamps(module);
+  module.walk([](ScatterOp scatter) { lowerToLoops(scatter); });
   if (failed(normalize(module)))
     return failure();
   SymbolTable symbols(module);

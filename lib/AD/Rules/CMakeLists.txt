@@ -1,6 +1,7 @@
 ad_library(ADRules
-  Arith.cpp Complex.cpp Dialect.cpp Elementwise.cpp LinalgBatch.cpp LinalgDecompose.cpp
-  LinalgJvp.cpp LinalgOutputs.cpp LinalgTranspose.cpp Math.cpp Registration.cpp Relayout.cpp
+  Arith.cpp Complex.cpp Dialect.cpp Elementwise.cpp Factorizations.cpp Fourier.cpp LinalgBatch.cpp
+  LinalgDecompose.cpp LinalgJvp.cpp LinalgOutputs.cpp LinalgTranspose.cpp Math.cpp Matrices.cpp
+  Registration.cpp Relayout.cpp Scatters.cpp Solves.cpp Sorting.cpp
   ScfBranches.cpp ScfCheckpoints.cpp ScfDecompose.cpp ScfLoops.cpp ScfTranspose.cpp Tensor.cpp
   TensorBatch.cpp TensorDecompose.cpp Vector.cpp VectorDecompose.cpp
-  LINK ADTape)
+  LINK ADAlgorithms ADTape)

@@ -1,14 +1,8 @@
-// The rules of the `ad` dialect's own ops, other than calls and `ad.scale`.
+// The rules of the `ad` dialect's own ops that only mark a value.
 
-#include "AD/Builders/Generic.h"
-#include "AD/Builders/Values.h"
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Formulas.h"
-#include "AD/Rules/LinalgBatch.h"
 #include "AD/Rules/Registration.h"
-
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace mlir::ad;
@@ -22,47 +16,6 @@ static LogicalResult batchIdentity(Operation *op, BatchBuilder &b) {
   Operation *batched = b.copy(op);
   batched->getResult(0).setType(batched->getOperand(0).getType());
   return success();
-}
-
-static void addScatterFlows(ScatterAddOp op, FlowGraph &graph) {
-  graph.addData(op.getUpdates(), op);
-  graph.addData(op.getDest(), op);
-  for (Value index : op.getBody()->back().getOperands())
-    graph.addControl(index, op);
-}
-
-static void checkScatterAdd(ScatterAddOp op, LinearityCheck &check) {
-  requireLinearOperands(op, check);
-  visitUsedValuesDefinedAbove(op.getPosition(),
-                              [&](OpOperand *use) { check.requireResidual(use->get()); });
-}
-
-static LogicalResult transposeScatterAdd(ScatterAddOp op, TransposeBuilder &b) {
-  Value cotangent = b.getCotangent(op);
-  if (b.isLinear(op.getUpdates())) {
-    GenericBuilder gather(b, b.getSizes(op.getUpdates()));
-    b.map(op.getBody()->getArguments(), gather.getIndices());
-    b.emitResiduals(*op.getBody());
-    Value element =
-        tensor::ExtractOp::create(b, cotangent, b.lookup(op.getBody()->back().getOperands()));
-    b.addCotangent(op.getUpdates(), castTo(b, gather.collect(element), op.getUpdates().getType()));
-  }
-  b.addCotangent(op.getDest(), cotangent);
-  return success();
-}
-
-static LogicalResult batchScatterAdd(ScatterAddOp op, BatchBuilder &b) {
-  bool isCopied = true;
-  Value updates = b.getBatched(op.getUpdates()), destination = b.getBatched(op.getDest());
-  b.map(op, createScatterAdd(b, updates, destination, [&](ValueRange indices) {
-          FailureOr<SmallVector<Value>> position =
-              copyForRow(b, *op.getBody(), indices.drop_front(), indices[0]);
-          isCopied = succeeded(position);
-          SmallVector<Value> all{indices[0]};
-          llvm::append_range(all, position.value_or(SmallVector<Value>()));
-          return all;
-        }));
-  return success(isCopied);
 }
 
 static void addCarrierFlows(WithTangentOfOp op, FlowGraph &graph) {
@@ -90,10 +43,7 @@ void ad::attachDialectRules(MLIRContext *context) {
   attachRule<addNoFlows>(context);
   attachRule<batchRetry>(context);
   attachTo<addControlFlows, StopGradientOp>(context);
-  attachTo<applyToTangents, BarrierOp, ScatterAddOp, SizedOp>(context);
+  attachTo<applyToTangents, BarrierOp, SizedOp>(context);
   attachToOps<transposeIdentity, requireLinearOperands, SizedOp, BarrierOp>(context);
   attachTo<batchIdentity, StopGradientOp, BarrierOp>(context);
-  attachRule<addScatterFlows>(context);
-  attachRule<transposeScatterAdd, checkScatterAdd>(context);
-  attachRule<batchScatterAdd>(context);
 }

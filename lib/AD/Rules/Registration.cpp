@@ -28,7 +28,7 @@ struct RulesExtension : DialectExtension<RulesExtension<Dialects...>, ADDialect,
     // Of two rules for one op the first counts, so the general ones come last.
     for (auto attach :
          {attachArithRules, attachComplexRules, attachDialectRules, attachMathRules,
-          attachVectorDecomposeRules, attachVectorRules, attachLinalgBatchRules,
+          attachFactorizationRules, attachFourierRules, attachScatterRules, attachSolveRules, attachSortingRules, attachVectorDecomposeRules, attachVectorRules, attachLinalgBatchRules,
           attachLinalgDecomposeRules, attachLinalgJvpRules, attachLinalgTransposeRules,
           attachRelayoutRules, attachScfBranchRules, attachScfDecomposeRules, attachScfLoopRules,
           attachScfTransposeRules, attachTensorBatchRules, attachTensorDecomposeRules,

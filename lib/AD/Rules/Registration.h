@@ -17,6 +17,12 @@ void attachMathRules(MLIRContext *context);
 void attachVectorDecomposeRules(MLIRContext *context);
 void attachVectorRules(MLIRContext *context);
 
+void attachFactorizationRules(MLIRContext *context);
+void attachFourierRules(MLIRContext *context);
+void attachScatterRules(MLIRContext *context);
+void attachSolveRules(MLIRContext *context);
+void attachSortingRules(MLIRContext *context);
+
 void attachLinalgBatchRules(MLIRContext *context);
 void attachLinalgDecomposeRules(MLIRContext *context);
 void attachLinalgJvpRules(MLIRContext *context);

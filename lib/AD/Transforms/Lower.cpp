@@ -1,5 +1,6 @@
 // Lowers the dialect to upstream ones, once no request is left.
 
+#include "AD/Algorithms/Lowering.h"
 #include "AD/Analysis/Calls.h"
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Scatter.h"
@@ -101,6 +102,8 @@ void ad::lowerDialect(Program &program) {
       op->removeDiscardableAttr(ADDialect::kReordersSumsAttrName);
       op->removeDiscardableAttr(ADDialect::kPureAttrName);
     }
+    if (!options.strongZero && isAlgorithm(op))
+      op->removeAttr("strong_zero");
     if (isa<StopGradientOp, WithTangentOfOp>(op) || (isa<BarrierOp>(op) && options.lowerLinearOps))
       replaceOp(op, op->getOperand(0));
     else if (isa<CheckpointOp>(op))
@@ -126,7 +129,11 @@ void ad::lowerDialect(Program &program) {
   lowerScales(program.module, options);
   if (options.lowerLinearOps) {
     protectBuffers(derived, calls);
-    program.module.walk([](ScatterAddOp op) { lowerToLoops(op); });
+    program.module.walk([](Operation *op) {
+      if (isa<ScatterAddOp, ScatterOp>(op))
+        lowerToLoops(op);
+    });
+    lowerAlgorithms(program.module, /*isParallel=*/false);
   }
   program.eraseUnusedFunctions();
 }

@@ -1,5 +1,7 @@
 """Turns a function into machine code."""
 
+import importlib.metadata
+import os
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,6 +15,12 @@ from mlir_ad._ir.types import ELEMENT_TYPES, INT64, ArrayType
 
 DTYPES = {name: dtype for dtype, name in ELEMENT_TYPES.items()} | {"index": INT64}
 _DIGEST = re.compile(r"_[0-9a-f]{24}")
+
+# Importing that package would load the library, which most programs never need.
+_OPENBLAS = importlib.metadata.distribution("scipy-openblas32")
+_native.use_scipy_openblas(
+    os.fsencode(str(_OPENBLAS.locate_file("scipy_openblas32/lib/libscipy_openblas.so")))
+)
 
 
 def source_of(module: Module, options: Options, profile: bool = False) -> _native.Source:

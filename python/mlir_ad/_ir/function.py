@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mlir_ad._ir.sizes import DynamicSize
-from mlir_ad._ir.types import ArrayType
+from mlir_ad._ir.types import ArrayType, quote
 
 
 def digest(*parts: str) -> str:
@@ -77,15 +77,17 @@ class Function:
     def type(self) -> str:
         return signature(self.argument_types, self.result_types, len(self.free_sizes))
 
-    def definition(self, is_public: bool) -> str:
+    def definition(self, is_public: bool, labels: Sequence[str] = ()) -> str:
+        """`labels` name the first arguments, in their locations."""
         arguments = [f"%a{i}: {t.mlir}" for i, t in enumerate(self.argument_types)]
         arguments += [f"%n{i}: index" for i in range(len(self.free_sizes))]
+        places = [f"loc({quote(label)})" for label in labels] + [self.location] * len(arguments)
         types = ", ".join(t.mlir for t in self.result_types)
         returned = f"{', '.join(self.results)} : {types}" if types else ""
         marks = f" attributes {{{', '.join(self.marks)}}}" if self.marks else ""
         return (
             f"func.func {'' if is_public else 'private '}@{self.name}"
-            f"({', '.join(f'{a} {self.location}' for a in arguments)}) -> ({types}){marks} {{\n"
+            f"({', '.join(map('{} {}'.format, arguments, places))}) -> ({types}){marks} {{\n"
             f"{self.body}\nreturn {returned} {self.location}\n}} {self.location}"
         )
 

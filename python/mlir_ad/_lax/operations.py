@@ -7,16 +7,16 @@ from typing import Any
 from mlir_ad._core import containers as tree
 from mlir_ad._core.array import Array, ArrayLike, to_operand
 from mlir_ad._ir import formulas
+from mlir_ad._ir.sizes import is_at_least
 from mlir_ad._numpy import contraction, elementwise as ops, joining, shaping
 from mlir_ad._numpy.contraction import paired_product, product_operands
 from mlir_ad._numpy.creation import asarray
-from mlir_ad._numpy.indexing import index_along
 from mlir_ad._numpy.joining import stack
 from mlir_ad._numpy.reductions import accumulate
-from mlir_ad._numpy.searching import argsort
+from mlir_ad._numpy.searching import order_last_axis
 from mlir_ad._numpy.shaping import flip
 from mlir_ad._numpy.taking import take_along_axis
-from mlir_ad._primitives.arguments import promote_inexact
+from mlir_ad._primitives.arguments import promote_inexact, require_kind
 from mlir_ad._primitives.axes import moveaxis, transpose as transpose_axes
 from mlir_ad._transforms import linearization
 
@@ -125,9 +125,11 @@ def cummin(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
 def top_k(operand: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     """The `k` largest elements along an axis, largest first, and their indices."""
     x = to_operand(operand)
-    if not x.ndim or not 0 <= k <= x.shape[axis]:
+    if not x.ndim or k < 0 or is_at_least(k - 1, x.shape[axis]):
         raise ValueError(f"cannot take the top {k} along axis {axis} of shape {x.shape}")
-    indices = index_along(argsort(x, axis, descending=True), slice(k), axis % x.ndim)
+    require_kind("top_k", x, "biuf")
+    keys = moveaxis(stop_gradient(x), axis, -1)
+    indices = moveaxis(order_last_axis(keys, descending=True, first=k), -1, axis)
     return take_along_axis(x, indices, axis, mode="clip"), indices.astype("int32")
 
 

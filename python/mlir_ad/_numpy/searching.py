@@ -9,7 +9,7 @@ import numpy as np
 from mlir_ad._core.array import Array, ArrayLike, Tracer, to_operand, type_of, wrap
 from mlir_ad._core.dispatch import innermost_trace
 from mlir_ad._ir.errors import ConcretizationTypeError
-from mlir_ad._ir.sizes import is_dynamic, is_empty, is_static, shapes_may_agree
+from mlir_ad._ir.sizes import is_dynamic, is_empty, shapes_may_agree
 from mlir_ad._ir.types import (
     BFLOAT16,
     BOOL,
@@ -18,7 +18,6 @@ from mlir_ad._ir.types import (
     INT32,
     INT64,
     UINT64,
-    ArrayType,
     is_inexact,
     real_dtype,
 )
@@ -29,7 +28,7 @@ from mlir_ad._numpy.indexing import get_item
 from mlir_ad._numpy.shaping import expand_dims, flip, ravel, reshape, size
 from mlir_ad._numpy.taking import take_along_axis
 from mlir_ad._numpy.updates import At
-from mlir_ad._primitives import indexing
+from mlir_ad._primitives import indexing, sorting
 from mlir_ad._primitives.arguments import (
     Axis,
     as_axes,
@@ -42,10 +41,9 @@ from mlir_ad._primitives.arguments import (
 )
 from mlir_ad._primitives.axes import broadcast_to, moveaxis, positions
 from mlir_ad._primitives.elementwise import ShapeError, convert
-from mlir_ad._primitives.host import call_host
 from mlir_ad._transforms.linearization import stop_gradient
 
-#: Up to this length, comparing all pairs in vector code is cheaper than a call of NumPy's sort.
+#: Up to this length, comparing all pairs in vector code is cheaper than a sort.
 _LONGEST_PAIRWISE = 64
 
 
@@ -65,8 +63,15 @@ def _order_by_pairs(x: Any) -> Any:
     )
 
 
-def _order_on_host(arrays: list[Any]) -> list[Any]:
-    return [np.argsort(arrays[0], kind="stable")]
+def order_last_axis(x: Any, descending: bool, first: int | None = None) -> Any:
+    """The indices that sort `x`, or the `first` of them."""
+    length = x.shape[-1]
+    if not innermost_trace([x]) or is_dynamic(length) or length > _LONGEST_PAIRWISE:
+        return sorting.argsort([x], descending, first)
+    order = (
+        length - 1 - flip(_order_by_pairs(flip(x, -1)), -1) if descending else _order_by_pairs(x)
+    )
+    return order if first is None else get_item(order, (..., slice(first)))
 
 
 def argsort(
@@ -76,14 +81,8 @@ def argsort(
     x = stop_gradient(ravel(a) if axis is None else to_operand(a))
     require_kind("sort", x, "biuf")
     axis = as_axis(axis or 0, x.ndim)
-    length = x.shape[axis]
-    if descending:
-        return length - 1 - flip(argsort(flip(x, axis), axis), axis)
     x = moveaxis(convert(x, FLOAT32) if x.dtype == BFLOAT16 else x, axis, -1)
-    if innermost_trace([x]) and (not is_static(x.shape) or length <= _LONGEST_PAIRWISE):
-        order = _order_by_pairs(x)
-    else:
-        (order,) = call_host("argsort", "", _order_on_host, [x], [ArrayType(x.shape, INT64)])
+    order = order_last_axis(x, descending)
     return moveaxis(order, -1, axis)
 
 
@@ -92,6 +91,16 @@ def sort(
 ) -> Array:
     """Sorts along an axis, with NaN as the largest."""
     return take_along_axis(a, argsort(a, axis, descending=descending), axis, mode="clip")
+
+
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    """The indices that sort by several keys of one shape. The last key counts most."""
+    arrays = [stop_gradient(to_operand(key)) for key in keys][::-1]
+    if not arrays or not all(shapes_may_agree(x.shape, arrays[0].shape) for x in arrays):
+        raise ShapeError(f"lexsort needs keys of one shape, but got {[x.shape for x in arrays]}")
+    for key in arrays:
+        require_kind("lexsort", key, "biuf")
+    return moveaxis(sorting.argsort([moveaxis(key, axis, -1) for key in arrays]), -1, axis)
 
 
 def quantile(a: ArrayLike, q: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:

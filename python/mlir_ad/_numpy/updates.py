@@ -15,7 +15,7 @@ from mlir_ad._numpy import elementwise as ops
 from mlir_ad._numpy.creation import full
 from mlir_ad._numpy.indexing import Selection
 from mlir_ad._numpy.shaping import expand_dims, ravel, reshape
-from mlir_ad._primitives import indexing, integers
+from mlir_ad._primitives import indexing, integers, layout
 from mlir_ad._primitives.arguments import promote_inexact, require_kind
 from mlir_ad._primitives.axes import broadcast_to, moveaxis, positions
 from mlir_ad._primitives.composite import composite
@@ -24,7 +24,9 @@ from mlir_ad._transforms.scan import scan
 
 _MODES = (None, "clip", "drop", "fill", "promise_in_bounds")
 #: The updates that close over nothing, so that one eager kernel serves every call.
-_ARITHMETIC = (ops.add, ops.multiply, ops.divide, ops.power, ops.minimum, ops.maximum)
+_ARITHMETIC = (ops.multiply, ops.divide, ops.power, ops.minimum, ops.maximum)
+#: Those that the compiler has for real numbers.
+_SCATTERS = {ops.add: "add", ops.multiply: "multiply", ops.minimum: "min", ops.maximum: "max"}
 
 
 def check_mode(mode: str | None) -> None:
@@ -70,6 +72,14 @@ def _update_rows(table: Any, rows: Any, updates: Any, combine: Callable[..., Any
         return _Reference(table, item[0])._update(item[1], combine, None), None
 
     return scan(step, table, (rows, updates))[0]
+
+
+def _scatter_rows(how: str, table: Any, rows: Any, updates: Any) -> Any:
+    """A row just past the end is dropped."""
+    count, rest = table.shape[0], table.shape[1:]
+    padded = layout.concatenate([table, layout.zeros(type_of(table).with_shape((1, *rest)))], 0)
+    padded = indexing.scatter(how, padded, updates, [rows], ((0,), *range(1, table.ndim)))
+    return indexing.read_slice(padded, [indexing.Span(0, size) for size in (count, *rest)])
 
 
 def _replace(old: Any, new: Any) -> Any:
@@ -179,10 +189,11 @@ class _Reference:
         values = reshape(values, (*rows.shape, *rest))
         if combine is _replace:
             # Finding each row's last writer first keeps the loop out of the derivative.
-            operands = [full(count, -1, INT64), rows, positions(rows.shape)]
-            (writers,) = composite("scatter", _update_rows, operands, _replace)
+            writers = _scatter_rows("max", full(count, -1, INT64), rows, positions(rows.shape))
             is_written = expand_dims(writers >= 0, range(1, table.ndim))
             table = ops.where(is_written, _Reference(values, writers).get(), table)
+        elif combine in _SCATTERS and table.dtype.kind != "c":
+            table = _scatter_rows(_SCATTERS[combine], table, rows, values)
         elif combine in _ARITHMETIC:
             (table,) = composite("scatter", _update_rows, [table, rows, values], combine)
         else:

@@ -148,8 +148,18 @@ def gather(x: Any, indices: Sequence[Any], sources: Sources, shape: Shape) -> An
     ]
 
 
-def _emit_scatter_add(
-    b: Builder, operands: Sequence[Value], _: Shape, sources: Sources
+#: The dialect's names, for floats, signed integers, unsigned ones and bools.
+_COMBINERS = {
+    "set": ("assign", "assign", "assign", "assign"),
+    "add": ("addf", "addi", "addi", "maxu"),
+    "multiply": ("mulf", "muli", "muli", "minu"),
+    "min": ("minimumf", "mins", "minu", "minu"),
+    "max": ("maximumf", "maxs", "maxu", "maxu"),
+}
+
+
+def _emit_scatter(
+    b: Builder, operands: Sequence[Value], _: Shape, sources: Sources, how: str
 ) -> list[Value]:
     x, updates, *indices = operands
     given = iter(indices)
@@ -169,12 +179,22 @@ def _emit_scatter_add(
         )
     block = ", ".join(f"{loop.name}: index {b.location}" for loop in loops)
     body = "\n".join(lines)
-    text = f"ad.scatter_add {updates.name} into {x.name} {{\n^bb0({block}):\n{body}\n}}"
+    combiner = _COMBINERS[how]["iub".find(x.type.dtype.kind) + 1]
+    op = "ad.scatter_add" if combiner in ("addf", "addi") else f"ad.scatter {combiner}"
+    text = f"{op} {updates.name} into {x.name} {{\n^bb0({block}):\n{body}\n}}"
     return [b.op(f"{text} : {updates.type.mlir} into {x.type.mlir}", x.type)]
+
+
+def scatter(how: str, x: Any, updates: Any, indices: Sequence[Any], sources: Sources) -> Any:
+    """Combines `updates` into the elements of `x` that `gather` would read.
+
+    `how` is "set", "add", "multiply", "min" or "max". The last value that is set wins.
+    """
+    if is_empty(updates.shape) or is_empty(x.shape):
+        return x
+    return bind(Primitive(f"scatter_{how}", _emit_scatter, (sources, how)), x, updates, *indices)[0]
 
 
 def scatter_add(x: Any, updates: Any, indices: Sequence[Any], sources: Sources) -> Any:
     """The transpose of `gather`, added to `x`."""
-    if is_empty(updates.shape) or is_empty(x.shape):
-        return x
-    return bind(Primitive("scatter_add", _emit_scatter_add, (sources,)), x, updates, *indices)[0]
+    return scatter("add", x, updates, indices, sources)

@@ -33,7 +33,7 @@ from mlir_ad._primitives import control
 from mlir_ad._transforms import storage
 from mlir_ad._transforms.derivatives import require_callable
 from mlir_ad._transforms.dynamic_axes import DynamicAxes
-from mlir_ad._transforms.lowered import KernelProfile, Lowered, Traced
+from mlir_ad._transforms.lowered import KernelProfile, LeafNumber, Lowered, Traced
 
 
 class _Call(NamedTuple):
@@ -153,7 +153,8 @@ class Jitted(_native.Dispatcher):
         traced, _ = self._link(call, [*map(abstract_type, call.leaves)])
         if traced is None:
             raise TypeError(f"cannot lower {label_of(self._fun)}, which closes over a traced value")
-        return Lowered(traced, self._settings(), self)
+        numbered = call.arguments([*map(LeafNumber, range(len(call.leaves)))])
+        return Lowered(traced, self._settings(), self, numbered)
 
     def profile(self) -> list[KernelProfile]:
         """The time of each kernel so far, slowest first. It needs `jit(..., profile=True)`."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -74,6 +75,28 @@ class Traced:
         ]
 
 
+class LeafNumber(int):
+    """The position of a leaf among those that compiled code takes."""
+
+
+def _name_leaves(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> list[str]:
+    """Each leaf's parameter, and its keys within that: `params_bias` for `params["bias"]`."""
+    try:
+        named = inspect.signature(function).bind(*args, **kwargs).arguments
+    except (TypeError, ValueError):
+        return []
+    labels = {}
+    for name, value in named.items():
+        leaves, structure = trees.flatten(value)
+        for leaf, path in zip(leaves, structure.accessors(), strict=True):
+            if isinstance(leaf, LeafNumber):
+                keys = (getattr(entry, "field", entry.entry) for entry in path)
+                labels[leaf] = "_".join([name, *map(str, keys)])
+    return [labels.get(LeafNumber(i), "") for i in range(max(labels, default=-1) + 1)]
+
+
 class Lowered:
     """What `jit(f).lower(*args)` returns."""
 
@@ -89,8 +112,16 @@ class Lowered:
         "assembly",
     )
 
-    def __init__(self, traced: Traced, settings: Options, function: Callable[..., Any]) -> None:
+    def __init__(
+        self,
+        traced: Traced,
+        settings: Options,
+        function: Callable[..., Any],
+        numbered: tuple[Sequence[Any], dict[str, Any]],
+    ) -> None:
+        """`numbered` are the call's arguments, with a `LeafNumber` for each leaf that is passed."""
         self._traced, self._settings, self._function = traced, settings, function
+        self._numbered = numbered
         self._source = source_of(traced.module, settings)
 
     def as_text(self, stage: str = "traced") -> str:
@@ -116,8 +147,8 @@ class Lowered:
         """Writes an object file (`.o`) or a shared library (`.so`), and a C header beside it.
 
         The C function is `ad_<name>`, by default after the file. It takes the leaves of the
-        arguments and of the result, and holds the arrays that were closed over. `cpu` and `triple`
-        are LLVM's names for the target, by default this machine.
+        arguments, under Python's names, and of the result. It holds the arrays that were closed
+        over. `cpu` and `triple` are LLVM's names for the target, by default this machine.
         """
         name = Path(path).stem if name is None else name
         if not (name.isascii() and name.isidentifier()):
@@ -133,7 +164,8 @@ class Lowered:
                 f"func.call @{module.entry}({names(operands)}) : {type}", traced.result_types
             ),
         )
-        text = wrapper.definition(is_public=True).replace(f"@{wrapper.name}", f"@{name}", 1)
+        labels = _name_leaves(self._function, *self._numbered)
+        text = wrapper.definition(True, labels).replace(f"@{wrapper.name}", f"@{name}", 1)
         inner = module.text.encode() if isinstance(module.text, str) else module.text
         source = source_of(
             Module(name, text, [inner, *module.libraries], []), self._settings._replace(cpu=cpu)

@@ -249,6 +249,7 @@ from mlir_ad._numpy.searching import (
     argsort,
     bincount,
     interp,
+    lexsort,
     median,
     nonzero,
     percentile,
@@ -276,7 +277,7 @@ from mlir_ad._numpy.shaping import (
 )
 from mlir_ad._numpy.taking import diagonal, take, take_along_axis
 from mlir_ad._primitives.axes import broadcast_to, moveaxis, transpose, transpose as permute_dims
-from mlir_ad.numpy import linalg
+from mlir_ad.numpy import fft, linalg
 
 __all__ = [
     "abs",
@@ -375,6 +376,7 @@ __all__ = [
     "expm1",
     "eye",
     "fabs",
+    "fft",
     "finfo",
     "flip",
     "float16",
@@ -421,6 +423,7 @@ __all__ = [
     "left_shift",
     "less",
     "less_equal",
+    "lexsort",
     "linalg",
     "linspace",
     "log",

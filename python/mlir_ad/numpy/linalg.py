@@ -3,48 +3,55 @@
 import functools
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from mlir_ad._core.array import Array, ArrayLike, type_of
+import numpy as np
+
+from mlir_ad._core.array import Array, ArrayLike
 from mlir_ad._derived import factorizations
-from mlir_ad._ir import formulas
-from mlir_ad._ir.sizes import is_at_least, may_agree
-from mlir_ad._ir.types import FLOAT32, FLOAT64, real_dtype
-from mlir_ad._numpy import elementwise as ops, reductions
-from mlir_ad._numpy.contraction import cross, matmul, outer, tensordot, vecdot
-from mlir_ad._numpy.creation import asarray, eye, tril, triu
-from mlir_ad._numpy.shaping import expand_dims, matrix_transpose
-from mlir_ad._primitives import lapack, reduction
-from mlir_ad._primitives.arguments import Axis, as_axes, at_least_float32, promote_inexact
+from mlir_ad._derived.factorizations import adjoint, as_matrices, as_system
+from mlir_ad._derived.norms import matrix_norm, norm, svdvals, vector_norm
+from mlir_ad._ir.sizes import is_empty, larger, may_agree, same_size
+from mlir_ad._ir.types import real_dtype
+from mlir_ad._numpy import elementwise as ops, reductions, taking
+from mlir_ad._numpy.contraction import cross, einsum, matmul, outer, tensordot, vecdot
+from mlir_ad._numpy.creation import asarray, eye
+from mlir_ad._numpy.shaping import matrix_transpose, ravel, reshape
+from mlir_ad._primitives import linalg
+from mlir_ad._primitives.arguments import promote_inexact
 from mlir_ad._primitives.axes import broadcast_to, moveaxis
-from mlir_ad._primitives.composite import composite
-from mlir_ad._primitives.elementwise import (
-    ShapeError,
-    broadcast_shapes,
-    convert,
-    map_all,
-)
+from mlir_ad._primitives.elementwise import ShapeError
 from mlir_ad._transforms.linearization import stop_gradient
 
 __all__ = [
     "cholesky",
+    "cond",
     "cross",
     "det",
+    "diagonal",
     "eigh",
     "eigvalsh",
     "inv",
+    "lstsq",
     "matmul",
     "matrix_norm",
     "matrix_power",
+    "matrix_rank",
     "matrix_transpose",
+    "multi_dot",
     "norm",
     "outer",
+    "pinv",
     "qr",
     "slogdet",
     "solve",
     "svd",
     "svdvals",
     "tensordot",
+    "tensorinv",
+    "tensorsolve",
+    "trace",
     "vecdot",
     "vector_norm",
 ]
@@ -71,102 +78,69 @@ class SVDResult(NamedTuple):
     Vh: Array
 
 
-def _matrices(name: str, a: ArrayLike, is_square: bool = True) -> Any:
-    (a,) = promote_inexact(a)
-    if a.dtype not in (FLOAT32, FLOAT64):
-        raise TypeError(f"{name} takes float32 or float64, but got {type_of(a)}")
-    if a.ndim < 2 or (is_square and not may_agree(*a.shape[-2:])):
-        raise ShapeError(f"{name} needs {'square ' * is_square}matrices, but got shape {a.shape}")
-    return convert(a, a.dtype)
-
-
-def _solve(name: str, a: ArrayLike, b: ArrayLike, lower: bool | None) -> Array:
-    a, b = promote_inexact(a, b)
-    a, b = _matrices(name, a), convert(b, b.dtype)
-    columns = b[:, None] if b.ndim == 1 else b
-    if not b.ndim or not may_agree(columns.shape[-2], a.shape[-1]):
-        raise ShapeError(
-            f"{name} got a right side of shape {b.shape} for matrices of shape {a.shape}"
-        )
-    batch = broadcast_shapes(name, a.shape[:-2], columns.shape[:-2])
-    a, columns = (broadcast_to(x, batch + x.shape[-2:]) for x in (a, columns))
-    x = factorizations.solve(a, columns, lower)
-    return x[..., 0] if b.ndim == 1 else x
-
-
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
     """Solves `a @ x = b`, where `b` is one vector or holds matrices. A singular `a` gives NaN."""
-    return _solve("solve", a, b, None)
+    return factorizations.solve(*as_system("solve", a, b))
 
 
 def inv(a: ArrayLike) -> Array:
     """The inverse."""
-    return factorizations.inverse(_matrices("inv", a))
+    return factorizations.inverse(as_matrices("inv", a))
 
 
 def det(a: ArrayLike) -> Array:
     """The determinant. Its gradient is right for singular matrices too."""
-    a = _matrices("det", a)
-    if a.shape[-1] == 2:
+    a = as_matrices("det", a)
+    if same_size(a.shape[-1], 2):
         return asarray(a[..., 0, 0] * a[..., 1, 1] - a[..., 0, 1] * a[..., 1, 0])
-    if a.shape[-1] == 3:
-        return vecdot(a[..., 0, :], cross(a[..., 1, :], a[..., 2, :]))
+    if same_size(a.shape[-1], 3):
+        return reductions.sum(a[..., 0, :] * cross(a[..., 1, :], a[..., 2, :]), -1)
     return factorizations.det(a)
 
 
 def slogdet(a: ArrayLike) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its magnitude."""
-    return SlogdetResult(*factorizations.slogdet(_matrices("slogdet", a)))
+    return SlogdetResult(*factorizations.slogdet(as_matrices("slogdet", a)))
 
 
-def _symmetric(a: Any, is_averaged: bool, is_upper: bool) -> Any:
+def _lower_triangle(a: Any, is_averaged: bool, is_upper: bool) -> Any:
+    """A matrix whose lower triangle is that of the Hermitian one that `a` stands for."""
     if is_averaged:
-        return (a + a.mT) / 2
-    return triu(a) + triu(a, 1).mT if is_upper else tril(a) + tril(a, -1).mT
+        return (a + adjoint(a)) / 2
+    return adjoint(a) if is_upper else a
 
 
 def cholesky(a: ArrayLike, *, upper: bool = False, symmetrize_input: bool = True) -> Array:
-    """The lower triangular `L` with `L @ L.T == a`. It is NaN unless `a` is positive definite."""
-    low = factorizations.cholesky(_symmetric(_matrices("cholesky", a), symmetrize_input, upper))
-    return low.mT if upper else low
+    """The lower `L` with `L @ L.conj().T == a`, or NaN unless `a` is positive definite."""
+    low = linalg.cholesky(_lower_triangle(as_matrices("cholesky", a), symmetrize_input, upper))
+    return adjoint(low) if upper else low
 
 
 def eigh(a: ArrayLike, UPLO: str | None = None, symmetrize_input: bool = True) -> EighResult:
-    """The eigenvalues of a symmetric matrix in rising order, and its eigenvectors as columns."""
+    """The eigenvalues of a Hermitian matrix in rising order, and its eigenvectors as columns."""
     if UPLO not in (None, "L", "U"):
         raise ValueError(f"UPLO must be 'L' or 'U', but got {UPLO!r}")
-    return EighResult(
-        *factorizations.eigh(_symmetric(_matrices("eigh", a), symmetrize_input, UPLO == "U"))
-    )
+    a = _lower_triangle(as_matrices("eigh", a), symmetrize_input, UPLO == "U")
+    return EighResult(*linalg.eigh(a))
 
 
 def eigvalsh(a: ArrayLike, UPLO: str | None = "L", *, symmetrize_input: bool = True) -> Array:
-    """The eigenvalues of a symmetric matrix, in rising order."""
+    """The eigenvalues of a Hermitian matrix, in rising order."""
     return eigh(a, UPLO, symmetrize_input).eigenvalues
 
 
 def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """`U`, `S` and `Vh` with `(U * S) @ Vh == a`. Only the thin form has a derivative."""
-    a = _matrices("svd", a, is_square=False)
-    if compute_uv and full_matrices and a.shape[-2] != a.shape[-1]:
-        return SVDResult(*lapack.svd(a, full_matrices=True))
-    result = SVDResult(*factorizations.thin_svd(a))
-    return result if compute_uv else result.S
-
-
-def svdvals(x: ArrayLike, /) -> Array:
-    """The singular values, in falling order."""
-    return svd(x, compute_uv=False)
+    if not compute_uv:
+        return svdvals(a)
+    return SVDResult(*linalg.svd(as_matrices("svd", a, is_square=False), full_matrices))
 
 
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """An orthogonal `Q` and a triangular `R`. The mode is "reduced", "complete" or "r"."""
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"mode must be 'reduced', 'complete' or 'r', but got {mode!r}")
-    a = _matrices("qr", a, is_square=False)
-    if mode == "complete" and a.shape[-2] > a.shape[-1]:
-        return QRResult(*lapack.qr(a, mode))
-    result = QRResult(*factorizations.thin_qr(a))
+    result = QRResult(*linalg.qr(as_matrices("qr", a, is_square=False), mode == "complete"))
     return result.R if mode == "r" else result
 
 
@@ -183,82 +157,89 @@ def matrix_power(a: ArrayLike, n: int) -> Array:
     return functools.reduce(matmul, [root, root, *[a] * (n % 2)])
 
 
-def vector_norm(
-    x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: float = 2
-) -> Array:
-    """The norm of order `ord` over axes. Its gradient at the origin is 0."""
-    (x,) = promote_inexact(x)
-    if isinstance(ord, str):
-        raise ValueError(f"a vector has no norm of order {ord!r}")
-    axes, dtype = as_axes(axis, x.ndim), real_dtype(x.dtype)
-    if ord == 2:
-        (result,) = composite("norm", _euclidean_norm, [x], axes)
-    elif ord in (0, 1):
-        result = reductions.sum(ops.absolute(x) if ord else ops.not_equal(x, 0), axes)
-    elif ord == math.inf:
-        result = _largest(ops.absolute(x), axes)
-    elif ord == -math.inf:
-        result = reductions.min(ops.absolute(x), axes)
+def _tolerance(a: Any, given: ArrayLike, factor: int = 1) -> Any:
+    dtype = real_dtype(a.dtype)
+    default = asarray(larger(*a.shape[-2:]), dtype) * (factor * np.finfo(dtype).eps)
+    return stop_gradient(default if given is None else asarray(given, dtype))
+
+
+def pinv(a: ArrayLike, rtol: ArrayLike = None, hermitian: bool = False) -> Array:
+    """The pseudoinverse. Singular values up to `rtol` times the largest count as 0."""
+    a = as_matrices("pinv", a, is_square=hermitian)
+    if is_empty(a.shape):
+        return a.mT
+    return factorizations.pinv(_lower_triangle(a, hermitian, False), _tolerance(a, rtol, 10))
+
+
+def matrix_rank(M: ArrayLike, rtol: ArrayLike = None, *, tol: ArrayLike = None) -> Array:
+    """How many singular values exceed `rtol` times the largest, or else the absolute `tol`."""
+    M = asarray(M)
+    if M.ndim < 2:
+        return asarray(reductions.any(M != 0), int)
+    M = as_matrices("matrix_rank", stop_gradient(M), is_square=False)
+    s = svdvals(M)
+    bound = _tolerance(M, rtol)[..., None] * s[..., :1] if tol is None else asarray(tol)[..., None]
+    return reductions.sum(s > bound, -1)
+
+
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array, ...]:
+    """The least `x` that minimizes `|a @ x - b|`, its squared misfits, the rank and `svdvals`."""
+    a, b = promote_inexact(a, b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or not may_agree(a.shape[0], b.shape[0]):
+        raise ShapeError(f"lstsq needs a matrix and its right sides, but got {a.shape}, {b.shape}")
+    a = as_matrices("lstsq", a, is_square=False)
+    rtol = _tolerance(a, np.finfo(a.dtype).eps if rcond is not None and rcond < 0 else rcond)
+    x = pinv(a, rtol) @ b
+    misfit = b - a @ x
+    squares = reductions.sum(ops.real(misfit * ops.conj(misfit)), 0)
+    return x, ravel(squares), matrix_rank(a, rtol), svdvals(a)
+
+
+def cond(x: ArrayLike, p: Any = None) -> Array:
+    """The condition number in the norm of order `p`, by default 2. It is inf for a singular `x`."""
+    x = as_matrices("cond", x, is_square=p not in (None, 2, -2))
+    if p in (None, 2, -2):
+        s = svdvals(x)
+        result = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
-        result = _power_norm(ops.absolute(at_least_float32(x)), axes, ord)
-    result = convert(result, dtype)
-    return expand_dims(result, axes) if keepdims else result
+        result = matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+    is_singular = ops.isnan(result) & ~reductions.any(ops.isnan(x), (-2, -1))
+    return ops.where(is_singular, math.inf, result)
 
 
-def _largest(magnitudes: Any, axes: tuple[int, ...]) -> Any:
-    """0 for an empty vector. Any other must not share its derivative with that 0."""
-    may_be_empty = not all(is_at_least(magnitudes.shape[axis], 1) for axis in axes)
-    if not may_be_empty:
-        return reductions.max(magnitudes, axes)
-    largest = reductions.max(magnitudes, axes, initial=-math.inf)
-    return ops.where(ops.isneginf(largest), 0, largest)
+def tensorinv(a: ArrayLike, ind: int = 2) -> Array:
+    """The inverse of `a` as a matrix whose rows are its first `ind` axes."""
+    a = asarray(a)
+    rows, columns = a.shape[:ind], a.shape[ind:]
+    return reshape(inv(reshape(a, (math.prod(rows), math.prod(columns)))), columns + rows)
 
 
-def _euclidean_norm(x: Any, axes: tuple[int, ...]) -> Any:
-    """Scaling by a power of 2 keeps the squares in range, and changes no bit otherwise."""
-    x = at_least_float32(x)
-    parts = [ops.real(x), ops.imag(x)] if x.dtype.kind == "c" else [x]
-    sizes = functools.reduce(ops.add, (ops.absolute(stop_gradient(part)) for part in parts))
-    unit, scale = map_all("norm", formulas.nearest_powers_of_two, [reductions.sum(sizes, axes)])
-    scaled = (ops.multiply(part, expand_dims(scale, axes)) for part in parts)
-    squares = functools.reduce(ops.add, map(ops.square, scaled))
-    return ops.multiply(ops.sqrt(reductions.sum(squares, axes)), unit)
+def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> Array:
+    """The `x` with `tensordot(a, x, x.ndim) == b`, after `axes` of `a` have moved to the end."""
+    a, b = asarray(a), asarray(b)
+    a = moveaxis(a, axes, range(-len(axes), 0)) if axes else a
+    rows, columns = a.shape[: b.ndim], a.shape[b.ndim :]
+    if len(rows) != b.ndim or not all(map(may_agree, rows, b.shape)):
+        raise ShapeError(f"tensorsolve needs a shape that starts with {b.shape}, not {a.shape}")
+    return reshape(solve(reshape(a, (math.prod(rows), math.prod(columns))), ravel(b)), columns)
 
 
-def _power_norm(magnitudes: Any, axes: tuple[int, ...], order: float) -> Any:
-    """The powers are taken relative to the element that counts most."""
-    scale = reduction.reduce("max" if order > 0 else "min", stop_gradient(magnitudes), axes)
-    scale = ops.where(ops.isfinite(scale) & (scale > 0), scale, 1)
-    powers = ops.power(ops.divide(magnitudes, expand_dims(scale, axes)), order)
-    return ops.power(reductions.sum(powers, axes), 1 / order) * scale
+def multi_dot(arrays: Sequence[ArrayLike]) -> Array:
+    """The product of matrices in the cheapest order. The first and the last may be vectors."""
+    operands: list[Any] = []
+    for i, x in enumerate(map(asarray, arrays)):
+        if len(arrays) < 2 or not (x.ndim == 2 or (x.ndim == 1 and i in (0, len(arrays) - 1))):
+            raise ShapeError(f"multi_dot needs two or more matrices, but got shape {x.shape}")
+        operands += [x, [i, i + 1] if x.ndim == 2 else [max(i, 1)]]
+    ends = [(0, operands[0]), (len(arrays), operands[-2])]
+    return einsum(*operands, [label for label, x in ends if x.ndim == 2])
 
 
-def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str = "fro") -> Array:
-    """A norm of the last two axes: "fro", "nuc", or of order 1, 2 or inf, or their negatives."""
-    (x,) = promote_inexact(x)
-    if ord == "fro":
-        result = vector_norm(x, axis=(-2, -1))
-    elif ord == "nuc":
-        result = reductions.sum(svdvals(x), -1)
-    elif isinstance(ord, str) or abs(ord) not in (1, 2, math.inf):
-        raise ValueError(f"a matrix has no norm of order {ord!r}")
-    else:
-        sums = (
-            svdvals(x)
-            if abs(ord) == 2
-            else reductions.sum(ops.absolute(x), -2 if abs(ord) == 1 else -1)
-        )
-        result = (reductions.max if ord > 0 else reductions.min)(sums, -1)
-    return expand_dims(result, (-2, -1)) if keepdims else result
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
+    """A diagonal of the last two axes."""
+    return taking.diagonal(x, offset, -2, -1)
 
 
-def norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array:
-    """`vector_norm` over one axis, or `matrix_norm` over two. By default, the Euclidean norm."""
-    x = asarray(x)
-    axes = as_axes(axis, x.ndim)
-    if ord is None or len(axes) == 1:
-        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
-    if len(axes) != 2:
-        raise ValueError(f"a norm of order {ord!r} needs one or two axes, but got {len(axes)}")
-    result = matrix_norm(moveaxis(x, axes, (-2, -1)), ord=ord)
-    return expand_dims(result, axes) if keepdims else result
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: Any = None) -> Array:
+    """The sum of a diagonal of the last two axes."""
+    return reductions.sum(diagonal(x, offset=offset), -1, dtype)

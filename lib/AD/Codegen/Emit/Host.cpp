@@ -2,12 +2,15 @@
 
 #include "Emit/Host.h"
 
+#include "AD/Routines/Routines.h"
 #include "Emit/Kernel.h"
 #include "Emit/Memory.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <bit>
 
 namespace mlir::ad::codegen {
 namespace {
@@ -191,8 +194,10 @@ private:
   }
 
   void callRoutine(kernel::RoutineOp call) {
+    auto options = std::bit_cast<routines::Options>(call.getOptions());
+    options.vectorBytes = int32_t(kernels.getTarget().vectorBytes);
     SmallVector<Value> operands{code.argument(0), describeArrays(call.getOperands()),
-                                code.integer(int64_t(call.getOptions()))};
+                                code.integer(std::bit_cast<int64_t>(options))};
     if (!symbols.lookup(call.getName())) {
       auto routine = func::FuncOp::create(call.getLoc(), call.getName(),
                                           code.getFunctionType(ValueRange(operands), {}));

@@ -1,5 +1,6 @@
 #include "Fusion/Describe.h"
 
+#include "AD/Builders/Scatter.h"
 #include "AD/IR/ADOps.h"
 #include "Model/NestIR.h"
 
@@ -131,7 +132,12 @@ public:
                  : std::nullopt;
   }
 
-  Result describe(ScatterAddOp scatter) {
+  template <typename Scatter>
+    requires llvm::is_one_of<Scatter, ScatterAddOp, ScatterOp>::value
+  Result describe(Scatter scatter) {
+    // A nest may run in any order, but the last of several assignments must stay.
+    if (getCombiner(scatter) == Combiner::assign)
+      return std::nullopt;
     Shape sizes = program.shapes.of(scatter.getUpdates());
     SmallVector<Expr, 4> loops = identityIndices(pool, sizes.size());
     Block &body = scatter.getPosition().front();
@@ -142,7 +148,7 @@ public:
     Write write{scatter.getResult(),
                 reader.lookup(body.getTerminator()->getOperands()),
                 update,
-                isa<FloatType>(update->type) ? Combiner::addf : Combiner::addi,
+                getCombiner(scatter),
                 {},
                 Bounds::Checked};
     return {{{{loc, sizes, {write}}, scatter.getDest()}}};
@@ -231,7 +237,7 @@ Result describe(NestProgram &program, Operation *op) {
   return llvm::TypeSwitch<Operation *, Result>(op)
       .Case<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::InsertOp,
             tensor::PadOp, tensor::ConcatOp, tensor::GenerateOp, tensor::SplatOp, arith::ConstantOp,
-            ScatterAddOp>([&](auto typed) { return Describer(program, op).describe(typed); })
+            ScatterAddOp, ScatterOp>([&](auto typed) { return Describer(program, op).describe(typed); })
       .Default(Result());
 }
 

@@ -6,6 +6,7 @@
 #include "AD/Upstream/Canonicalizer.h"
 #include "AD/Upstream/CommonOps.h"
 #include "IR/KernelOps.h"
+#include "Simplify/Algorithms.h"
 #include "Simplify/Rewrites.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
@@ -36,7 +37,7 @@ bool isSupported(Type type) {
 LogicalResult checkSupport(ModuleOp module) {
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     if (isa_and_present<ADDialect>(op->getDialect()) &&
-        !isa<ScaleOp, ScatterAddOp, BarrierOp, YieldOp>(op))
+        !isa<ScaleOp, ScatterAddOp, ScatterOp, BarrierOp, YieldOp>(op) && !isAlgorithm(op))
       return op->emitOpError("is not resolved; run --ad-differentiate first, or use --ad-pipeline");
     if (isa_and_present<kernel::KernelDialect>(op->getDialect()))
       return op->emitOpError("is internal to the back end, and cannot be its input");
@@ -195,6 +196,12 @@ LogicalResult simplify(ModuleOp module) {
     return failure();
   protectWhileLoops(module);
   eliminateCommonOps(module);
+  // After equal factorizations have been merged, and results that nothing reads have lost their uses.
+  if (expandAlgorithms(module)) {
+    if (failed(folding.run(module)))
+      return failure();
+    eliminateCommonOps(module);
+  }
   separateEntries(module);
   vacateGeneratedNames(module);
   return resolveDeclarations(module);
