@@ -35,7 +35,7 @@ def as_matrices(name: str, a: ArrayLike, is_square: bool = True) -> Any:
 
 
 def adjoint(a: Any) -> Any:
-    return ops.conj(a.mT)
+    return ops.conjugate(a.mT)
 
 
 def as_system(name: str, a: ArrayLike, b: ArrayLike) -> tuple[Any, Any]:
@@ -137,7 +137,7 @@ def _cofactors_by_svd(a: Any) -> Any:
     """From products of all singular values but one."""
     u, s, vh = linalg.svd(a, full_matrices=False)
     others = reductions.prod(ops.where(eye(a.shape[-1], dtype=bool), 1, s[..., None, :]), -1)
-    return _determinant(u @ vh)[..., None, None] * ops.conj((u * others[..., None, :]) @ vh)
+    return _determinant(u @ vh)[..., None, None] * ops.conjugate((u * others[..., None, :]) @ vh)
 
 
 def _find_cofactors(a: Any) -> Any:
@@ -172,7 +172,7 @@ def _cofactors_rule_by_svd(a: Any, da: Any) -> Any:
     turn = u @ vh
     # A real rotation keeps its determinant.
     phase = det(turn) if a.dtype.kind == "c" else _determinant(stop_gradient(turn))
-    return phase[..., None, None] * (ops.conj(u) @ inner @ ops.conj(vh))
+    return phase[..., None, None] * (ops.conjugate(u) @ inner @ ops.conjugate(vh))
 
 
 def _pseudoinverse(a: Any, rtol: Any) -> Any:

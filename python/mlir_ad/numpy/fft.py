@@ -166,12 +166,12 @@ def _opposite(norm: str | None) -> str:
 
 def hfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The real spectrum of a Hermitian signal, given the first half of that signal."""
-    return irfft(ops.conj(a), n, axis, _opposite(norm))
+    return irfft(ops.conjugate(a), n, axis, _opposite(norm))
 
 
 def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The inverse of `hfft`."""
-    return ops.conj(rfft(a, n, axis, _opposite(norm)))
+    return ops.conjugate(rfft(a, n, axis, _opposite(norm)))
 
 
 def fftfreq(n: int, d: ArrayLike = 1.0, *, dtype: Any = None) -> Array:

@@ -191,7 +191,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     rtol = _tolerance(a, np.finfo(a.dtype).eps if rcond is not None and rcond < 0 else rcond)
     x = pinv(a, rtol) @ b
     misfit = b - a @ x
-    squares = reductions.sum(ops.real(misfit * ops.conj(misfit)), 0)
+    squares = reductions.sum(ops.real(misfit * ops.conjugate(misfit)), 0)
     return x, ravel(squares), matrix_rank(a, rtol), svdvals(a)
 
 
