@@ -82,7 +82,7 @@ struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
     }
   }
 
-  /// Copies between rows and lanes. Lanes past `count` repeat the last row.
+  /// Copies between rows and lanes. Lanes past `count` load the last row, and store nothing.
   template <bool loads>
   AD_INLINE static void moveRows(T *rows, int64_t stride, int64_t count, V *columns, int64_t n) {
     T *starts[lanes] = {(rows + std::min<int64_t>(lane, count - 1) * stride)...};
@@ -91,13 +91,17 @@ struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
       V block[lanes];
       (memcpy(block + lane, loads ? starts[lane] + j : (T *)(columns + j + lane), sizeof(V)), ...);
       transpose(block);
-      (memcpy(loads ? (T *)(columns + j + lane) : starts[lane] + j, block + lane, sizeof(V)), ...);
+      if constexpr (loads)
+        ((columns[j + lane] = block[lane]), ...);
+      else
+        ((lane < count && memcpy(starts[lane] + j, block + lane, sizeof(V))), ...);
     }
     for (; j < n; ++j) {
       if constexpr (loads)
         columns[j] = V{starts[lane][j]...};
       else
-        ((starts[lane][j] = columns[j][lane]), ...);
+        for (int64_t row = 0; row < count; ++row)
+          rows[row * stride + j] = reinterpret_cast<T *>(columns + j)[row];
     }
   }
 

@@ -67,7 +67,7 @@ def solve_stacks(name: str, solve: Callable[..., Any], b: Any, operands: Sequenc
 def solve(a: Any, b: Any, transposed: bool = False) -> Any:
     factors, _, rows = linalg.lu(stop_gradient(a))
     return solve_stacks(
-        "solve", lambda b, a, *lu: linalg.solve(a, b, *lu, transposed), b, [a, factors, rows]
+        "solve", lambda b, a, lu, p: linalg.solve(a, b, lu, p, transposed), b, [a, factors, rows]
     )
 
 

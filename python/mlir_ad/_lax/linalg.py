@@ -20,4 +20,5 @@ def tridiagonal_solve(dl: ArrayLike, d: ArrayLike, du: ArrayLike, b: ArrayLike) 
             f"tridiagonal_solve got diagonals of shapes {[x.shape for x in diagonals]} for right "
             f"sides of shape {b.shape}"
         )
-    return linalg.tridiagonal_solve(*diagonals, b)
+    below, diagonal, above = diagonals
+    return linalg.tridiagonal_solve(below, diagonal, above, b)
