@@ -1,7 +1,6 @@
 #include "Bufferize.h"
 
 #include "AD/Builders/Scatter.h"
-#include "AD/Builders/Sizes.h"
 #include "AD/IR/ADOps.h"
 #include "AD/Upstream/OneShot.h"
 #include "Fusion/Shapes.h"
@@ -18,11 +17,6 @@
 
 namespace mlir::ad::codegen {
 namespace {
-
-void checkPosition(ImplicitLocOpBuilder &builder, Value tensor, ValueRange position) {
-  for (auto [index, size] : llvm::zip_equal(position, getSizes(builder, tensor)))
-    checkIndex(builder, builder.getLoc(), Size(index), Size::parse(size));
-}
 
 /// Each use gets a buffer of its own, as late as possible.
 void allocateForEachUse(tensor::EmptyOp empty) {
@@ -91,7 +85,7 @@ LogicalResult bufferize(ModuleOp module) {
 
   IRRewriter rewriter(module.getContext());
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
-    if (isa<kernel::LaunchOp, kernel::HostCallOp, kernel::RoutineOp>(op))
+    if (isKernel(op) || isa<kernel::HostCallOp, kernel::RoutineOp>(op))
       makeOperandsDense(cast<DestinationStyleOpInterface>(op));
     if (auto forall = dyn_cast<scf::ForallOp>(op))
       return scf::forallToForLoop(rewriter, forall);

@@ -39,7 +39,7 @@ private:
   }
 
   void draw(Operation *op) {
-    bool isKernel = isa<kernel::LaunchOp>(op), isBox = !isKernel && op->getNumRegions() > 0;
+    bool isKernel = codegen::isKernel(op), isBox = !isKernel && op->getNumRegions() > 0;
     auto isDrawn = [&](Value value) { return sources.contains(value); };
     if (!isKernel && !isBox && llvm::none_of(op->getOperands(), isDrawn))
       return;

@@ -5,6 +5,7 @@
 #include "Fusion/FormKernels.h"
 #include "Lower/Leftovers.h"
 #include "Lower/ToLLVM.h"
+#include "Model/Forall.h"
 #include "Model/ScheduleIR.h"
 #include "Simplify/Simplify.h"
 #include "Steps.h"
@@ -108,6 +109,7 @@ struct ScheduleKernelsPass
   using TargetStepPass::TargetStepPass;
   LogicalResult runFor(ModuleOp module, const Target &target) override {
     module.walk([&](kernel::LaunchOp launch) { scheduleKernel(launch, target); });
+    module.walk([&](kernel::ForallOp forall) { scheduleForall(forall, target); });
     return success();
   }
 };

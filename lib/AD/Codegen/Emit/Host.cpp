@@ -42,9 +42,9 @@ public:
     int64_t closureWords = 0;
     function.walk<WalkOrder::PreOrder>([&](Operation *op) {
       ops.push_back(op);
-      if (!isa<kernel::LaunchOp>(op))
+      if (!isKernel(op))
         return WalkResult::advance();
-      closureWords = std::max<int64_t>(closureWords, op->getNumOperands());
+      closureWords = std::max(closureWords, countClosureWords(op));
       return WalkResult::skip();
     });
     Block &body = function.front();
@@ -214,7 +214,7 @@ private:
           copy(moved.getSource(), arrays.pointerOf(moved.getTarget()));
           replaced.push_back(op);
         })
-        .Case([&](kernel::LaunchOp launch) {
+        .Case<kernel::LaunchOp, kernel::ForallOp>([&](auto launch) {
           auto operands = llvm::map_to_vector(launch.getOperands(), [&](Value operand) {
             return isa<MemRefType>(operand.getType()) ? arrays.pointerOf(operand)
                                                       : code.scalar(operand);
@@ -274,6 +274,12 @@ LogicalResult emitCode(ModuleOp module, const Target &target, bool profiles) {
       return success();
     return nest.emitOpError("has no schedule; run --ad-schedule-kernels first");
   });
+  if (!unscheduled.wasInterrupted())
+    unscheduled = module.walk([](kernel::ForallOp forall) -> WalkResult {
+      if (forall.getCycles() && forall.getLanes())
+        return success();
+      return forall.emitOpError("has no schedule; run --ad-schedule-kernels first");
+    });
   if (unscheduled.wasInterrupted())
     return failure();
   Block launched;

@@ -11,60 +11,66 @@ std::string describeLocation(Location loc) {
       .str();
 }
 
-func::FuncOp KernelEmitter::taskOf(Code &code, KernelPlan &plan) {
-  kernel::LaunchOp launch = plan.launch;
-  llvm::hash_code hash = llvm::hash_value(launch->getAttrDictionary().getAsOpaquePointer());
-  launch.getBody().walk([&](Operation *op) {
+func::FuncOp KernelEmitter::taskOf(Code &code, Operation *kernel, bool mayFail,
+                                   function_ref<LogicalResult(Code &, StringRef)> emitBody) {
+  Region &body = kernel->getRegion(0);
+  llvm::hash_code hash = llvm::hash_value(kernel->getAttrDictionary().getAsOpaquePointer());
+  body.walk([&](Operation *op) {
     hash = llvm::hash_combine(hash, OperationEquivalence::computeHash(
                                         op, [](Value value) { return hash_value(value.getType()); },
                                         OperationEquivalence::ignoreHashValue,
                                         OperationEquivalence::IgnoreLocations));
   });
   // A kernel that can fail has its locations in its messages.
-  auto flags = plan.mayFail() ? OperationEquivalence::None : OperationEquivalence::IgnoreLocations;
+  auto flags = mayFail ? OperationEquivalence::None : OperationEquivalence::IgnoreLocations;
   for (auto &[other, task] : llvm::make_second_range(llvm::make_range(emitted.equal_range(hash))))
-    if (other->getAttrDictionary() == launch->getAttrDictionary() &&
-        OperationEquivalence::isRegionEquivalentTo(&other.getBody(), &launch.getBody(), flags))
+    if (other->getAttrDictionary() == kernel->getAttrDictionary() &&
+        OperationEquivalence::isRegionEquivalentTo(&other->getRegion(0), &body, flags))
       return task;
 
   Type pointer = code.pointerType(), word = code.getI64Type();
   LogicalResult wasEmitted = failure();
+  std::string name = "kernel." + std::to_string(emitted.size());
   func::FuncOp task = library.get(
-      "kernel." + Twine(emitted.size()), {pointer, pointer, word, word}, {},
+      name, {pointer, pointer, word, word}, {},
       [&](Code &inside) {
-        wasEmitted = emitTask(inside, library, target, plan);
+        wasEmitted = emitBody(inside, name);
         return Code::Values();
       },
-      launch.getLoc());
-  emitted.insert({hash, {launch, task}});
+      kernel->getLoc());
+  emitted.insert({hash, {kernel, task}});
   return succeeded(wasEmitted) ? task : nullptr;
 }
 
-LogicalResult KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange operands,
-                                        Value closure) {
-  KernelPlan plan(launch);
-  func::FuncOp task = taskOf(code, plan);
-  if (!task)
-    return failure();
-  code.scalars.map(launch.getBody().getArguments(), operands);
+Value KernelEmitter::runTasks(Code &code, func::FuncOp task, ValueRange operands, Value closure,
+                              const Size &most) {
   for (auto [position, operand] : llvm::enumerate(operands))
     code.store(operand, code.at(closure, code.getI64Type(), int64_t(position)));
   if (profiles) {
     Value none = code.make<LLVM::ZeroOp>(code.pointerType());
     code.callBack(offsetof(AdContext, profile), {none, none, code.integer(0), code.integer(0)});
   }
-
-  Size most = plan.mostTasks(code);
-  Value tasks;
   if (most == 1) {
     code.make<func::CallOp>(
         task, ValueRange{code.argument(0), closure, code.integer(0), code.integer(1)});
-  } else {
-    Value address = code.make<func::ConstantOp>(task.getFunctionType(), task.getName());
-    address = code.make<UnrealizedConversionCastOp>(code.pointerType(), address).getResult(0);
-    tasks = code.callBack(offsetof(AdContext, parallel), {address, closure, code.integer(most)},
-                          code.getI64Type());
+    return nullptr;
   }
+  Value address = code.make<func::ConstantOp>(task.getFunctionType(), task.getName());
+  address = code.make<UnrealizedConversionCastOp>(code.pointerType(), address).getResult(0);
+  return code.callBack(offsetof(AdContext, parallel), {address, closure, code.integer(most)},
+                       code.getI64Type());
+}
+
+LogicalResult KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange operands,
+                                        Value closure) {
+  KernelPlan plan(launch);
+  func::FuncOp task = taskOf(code, launch, plan.mayFail(), [&](Code &inside, StringRef) {
+    return emitTask(inside, library, target, plan);
+  });
+  if (!task)
+    return failure();
+  code.scalars.map(launch.getBody().getArguments(), operands);
+  Value tasks = runTasks(code, task, operands, closure, plan.mostTasks(code));
   if (plan.mayFail() ||
       task.walk([](kernel::CheckOp) { return WalkResult::interrupt(); }).wasInterrupted())
     code.checkStatus();

@@ -30,10 +30,15 @@ public:
 
   /// `operands` are pointers to dense arrays, and scalars. `closure` has a word for each.
   LogicalResult emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange operands, Value closure);
+  LogicalResult emitLaunch(Code &code, kernel::ForallOp forall, ValueRange operands, Value closure);
 
 private:
-  /// Null after an error.
-  func::FuncOp taskOf(Code &code, KernelPlan &plan);
+  /// Null after an error. `emitBody` is given the name of the task.
+  func::FuncOp taskOf(Code &code, Operation *kernel, bool mayFail,
+                      function_ref<LogicalResult(Code &, StringRef)> emitBody);
+  /// Returns the number of tasks that ran, or null if `most` is 1.
+  Value runTasks(Code &code, func::FuncOp task, ValueRange operands, Value closure,
+                 const Size &most);
   void combinePartials(Code &code, KernelPlan &plan, ValueRange operands, Value tasks);
   void reportProfile(Code &code, KernelPlan &plan, StringRef name);
 
@@ -41,8 +46,11 @@ private:
   const Target &target;
   bool profiles;
   /// By the hash of the body, so that equal kernels are compiled once.
-  std::multimap<size_t, std::pair<kernel::LaunchOp, func::FuncOp>> emitted;
+  std::multimap<size_t, std::pair<Operation *, func::FuncOp>> emitted;
 };
+
+/// The words of memory through which a kernel's tasks get its operands, and share its work.
+int64_t countClosureWords(Operation *kernel);
 
 /// Emits the body of the `AdTask` for `plan`.
 LogicalResult emitTask(Code &code, Library &library, const Target &target, KernelPlan &plan);

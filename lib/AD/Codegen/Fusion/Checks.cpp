@@ -3,6 +3,7 @@
 #include "Fusion/Shapes.h"
 
 #include "AD/Analysis/Structured.h"
+#include "AD/Builders/Sizes.h"
 #include "AD/Runtime/ABI.h"
 #include "IR/KernelOps.h"
 
@@ -16,14 +17,25 @@ namespace {
 
 using Predicate = arith::CmpIPredicate;
 
+/// The least and the greatest value of a loop's counter.
+std::optional<std::pair<Size, Size>> boundsOf(Value counter) {
+  if (scf::ForOp loop = scf::getForInductionVarOwner(counter); loop && !loop.getUnsignedCmp())
+    return std::pair(Size::parse(loop.getLowerBound()), Size::parse(loop.getUpperBound()) - 1);
+  auto argument = dyn_cast<BlockArgument>(counter);
+  auto loop = argument ? dyn_cast<scf::ForallOp>(argument.getOwner()->getParentOp()) : nullptr;
+  if (!loop)
+    return std::nullopt;
+  return std::pair(Size::parse(loop.getMixedLowerBound()[argument.getArgNumber()]),
+                   Size::parse(loop.getMixedUpperBound()[argument.getArgNumber()]) - 1);
+}
+
 /// Knows the bounds of loop counters, and that dimensions are not negative.
 bool isNonNegative(const Size &size, int depth = 3) {
   for (const Size::Term &term : size.getTerms()) {
-    scf::ForOp loop = scf::getForInductionVarOwner(term.factors[0]);
-    if (!loop || loop.getUnsignedCmp() || term.factors.size() > 1 || depth == 0)
+    std::optional<std::pair<Size, Size>> bounds = boundsOf(term.factors[0]);
+    if (!bounds || term.factors.size() > 1 || depth == 0)
       continue;
-    Size extreme = term.coefficient > 0 ? Size::parse(loop.getLowerBound())
-                                        : Size::parse(loop.getUpperBound()) - 1;
+    Size extreme = term.coefficient > 0 ? bounds->first : bounds->second;
     return isNonNegative(size + (extreme - Size(term.factors[0])) * term.coefficient, depth - 1);
   }
   return size.getOffset() >= 0 && llvm::all_of(size.getTerms(), [](const Size::Term &term) {
@@ -99,18 +111,25 @@ public:
         })
         .Case<tensor::EmptyOp, tensor::GenerateOp, tensor::SplatOp>(
             [&](auto) { checkResultSizes(); })
+        .Case([&](scf::ForallOp loop) {
+          for (auto [shared, output] : llvm::zip(loop.getRegionIterArgs(), loop.getOutputs()))
+            shapes.set(shared, shapes.of(output));
+          for (OpFoldResult step : loop.getMixedStep())
+            atLeast(Size::parse(step), 1, stepFault);
+        })
         .Case([&](scf::ForOp loop) {
           if (loop.getConstantStep() || loop.getUnsignedCmp())
             return;
           Value step = loop.getStep();
           if (!step.getType().isIndex())
             step = arith::IndexCastOp::create(builder, loc, builder.getIndexType(), step);
-          atLeast(Size(step), 1, "the step of a loop is not positive; it is");
+          atLeast(Size(step), 1, stepFault);
         });
   }
 
 private:
   static constexpr StringLiteral reshapeFault = "a reshape changes the number of elements";
+  static constexpr StringLiteral stepFault = "the step of a loop is not positive; it is";
 
   void equal(const Size &a, const Size &b, const Twine &what) {
     shapes.requireEqual(before, a, b, what);
@@ -232,6 +251,11 @@ void resolveDim(tensor::DimOp dim, Shapes &shapes) {
 
 void checkIndex(OpBuilder &builder, Location loc, const Size &index, const Size &size) {
   checkIndexIfReached(builder, loc, index, size, {});
+}
+
+void checkPosition(ImplicitLocOpBuilder &builder, Value tensor, ValueRange position) {
+  for (auto [index, size] : llvm::zip_equal(position, getSizes(builder, tensor)))
+    checkIndex(builder, builder.getLoc(), Size(index), Size::parse(size));
 }
 
 void insertChecks(Block &block, Shapes &shapes) {

@@ -2,6 +2,8 @@
 
 #include "Fusion/FormKernels.h"
 
+#include "AD/Builders/Scatter.h"
+#include "Flatten/Flatten.h"
 #include "Fusion/NestProgram.h"
 #include "Simplify/Rewrites.h"
 
@@ -41,6 +43,28 @@ void checkBodies(Block &block, Shapes &shapes) {
   });
 }
 
+/// Takes the outermost parallel loops that lanes can run.
+void formForalls(NestProgram &program, func::FuncOp function) {
+  SmallVector<scf::ForallOp> loops;
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto loop = dyn_cast<scf::ForallOp>(op); loop && fitsLanes(loop)) {
+      loops.push_back(loop);
+      return WalkResult::skip();
+    }
+    return op == function || isa<scf::SCFDialect>(op->getDialect()) ? WalkResult::advance()
+                                                                    : WalkResult::skip();
+  });
+  auto shapeOf = [&](Value tensor) { return program.shapes.of(tensor); };
+  for (scf::ForallOp loop : loops) {
+    checkBodies(*loop.getBody(), program.shapes);
+    loop.walk([](ScatterAddOp scatter) { lowerToLoops(scatter, checkPosition); });
+    kernel::ForallOp flat = flatten(loop, shapeOf, program.target);
+    program.shapes.infer(flat);
+    loop.replaceAllUsesWith(flat);
+    program.retire(loop);
+  }
+}
+
 } // namespace
 
 void prepareLoops(ModuleOp module, bool fuses) {
@@ -63,6 +87,7 @@ void formKernels(ModuleOp module, const Target &target, bool fuses) {
     NestProgram program(module.getContext(), target);
     insertChecks(function.front(), program.shapes);
     if (fuses) {
+      formForalls(program, function);
       importNests(program, function.front());
       fuseBlock(program, function.front());
     } else {

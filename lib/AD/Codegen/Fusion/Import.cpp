@@ -44,6 +44,8 @@ public:
 private:
   void keep(Operation *op) {
     overwritten.insert_range(program.updatedBy(op));
+    if (isKernel(op))
+      return;
     bool isControlFlow = isa<scf::SCFDialect>(op->getDialect());
     if (!isControlFlow && op->getNumRegions() > 0)
       op->emitRemark("no tuned kernel takes this op, so it runs as plain loops");

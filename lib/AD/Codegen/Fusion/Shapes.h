@@ -35,6 +35,7 @@ private:
 void insertChecks(Block &block, Shapes &shapes);
 /// Checks that `index` is in `[0, size)`.
 void checkIndex(OpBuilder &builder, Location loc, const Size &index, const Size &size);
+void checkPosition(ImplicitLocOpBuilder &builder, Value tensor, ValueRange position);
 
 } // namespace mlir::ad::codegen
 

@@ -63,6 +63,7 @@ void KernelDialect::initialize() {
 #include "KernelOps.cpp.inc"
       >();
   LaunchOp::attachInterface<BufferizeOperands<LaunchOp>>(*getContext());
+  ForallOp::attachInterface<BufferizeOperands<ForallOp>>(*getContext());
   HostCallOp::attachInterface<BufferizeOperands<HostCallOp>>(*getContext());
   RoutineOp::attachInterface<BufferizeOperands<RoutineOp>>(*getContext());
 }

@@ -30,6 +30,12 @@ bool isNestType(Type type);
 /// True for an op that a nest applies to scalars as it is.
 bool isNestArithmetic(Operation *op);
 
+/// What the block of an `ad_kernel.forall` has for an operand.
+Type flatTypeOf(Type operand);
+
+/// True for an op that becomes a function which tasks run.
+inline bool isKernel(Operation *op) { return isa<kernel::LaunchOp, kernel::ForallOp>(op); }
+
 /// True for a kernel, or another function that the emitter added.
 inline bool isGenerated(Operation *function) {
   return SymbolTable::getSymbolName(function).getValue().starts_with("ad.");

@@ -70,6 +70,50 @@ def Kernel_LaunchOp : Kernel_DestinationOp<"launch", [IsolatedFromAbove, NoTermi
   let hasRegionVerifier = 1;
 }
 
+def Kernel_ForallOp : Kernel_DestinationOp<"forall", [IsolatedFromAbove, NoTerminator]> {
+  let summary = "Runs scalar code, with any loops and branches, for each number below a count";
+  let description = [{
+    The first input is the count. The block has an argument for each operand, a flat memref for an
+    array, and then the number. A `memref.alloca` is private to its iteration. Only the last ops of
+    the block write an output, so an iteration that has not ended may start again.
+
+    `--ad-schedule-kernels` gives it `lanes`, the number of iterations that run side by side, and
+    `cycles`, which estimates one iteration and decides how many tasks start.
+  }];
+  let arguments = (ins Variadic<AnyType>:$inputs, Variadic<AnyShaped>:$outputs,
+                       OptionalAttr<I64Attr>:$lanes, OptionalAttr<F64Attr>:$cycles);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = operandsFormat # "$body";
+  let hasRegionVerifier = 1;
+}
+
+def Kernel_StackOp : Kernel_Op<"stack"> {
+  let summary = "An array that is private to an iteration, and has rows of `width` elements";
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$width);
+  let results = (outs MemRefRankOf<[AnyType], [1]>:$result);
+  let assemblyFormat = "$width attr-dict `:` type($result)";
+}
+
+def Kernel_ReserveOp : Kernel_Op<"reserve"> {
+  let summary = "Gives every stack of its kernel at least this many rows";
+  let arguments = (ins Index:$rows);
+  let assemblyFormat = "$rows attr-dict";
+}
+
+class Kernel_RowOp<string mnemonic, list<Trait> traits = []>
+    : Kernel_Op<mnemonic, traits # [AllElementTypesMatch<["row", "array"]>]> {
+  let arguments = (ins StaticShapeMemRefOf<[AnyType]>:$row, AnyMemRef:$array, Index:$offset);
+  let assemblyFormat = "$row `,` $array `[` $offset `]` attr-dict `:` type($row) `,` type($array)";
+}
+
+def Kernel_LoadRowOp : Kernel_RowOp<"load_row"> {
+  let summary = "Gives a new private array the elements of an operand, from an offset on";
+}
+
+def Kernel_StoreRowOp : Kernel_RowOp<"store_row", [HasParent<"ForallOp">]> {
+  let summary = "Copies a private array into an output, from an offset on";
+}
+
 def Kernel_HostCallOp : Kernel_DestinationOp<"host_call"> {
   let summary = "Calls back into the program that runs the compiled code";
   let arguments = (ins Variadic<AnyShaped>:$inputs, Variadic<AnyShaped>:$outputs, I64Attr:$id);

@@ -5,6 +5,8 @@
 #include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::ad::codegen;
@@ -100,6 +102,39 @@ LogicalResult NestOp::verifyRegions() {
   if (getBody().getOps<WriteOp>().empty())
     return emitOpError("writes nothing");
   return verifySchedule(*this);
+}
+
+Type ad::codegen::flatTypeOf(Type operand) {
+  auto array = dyn_cast<ShapedType>(operand);
+  return array ? MemRefType::get(ShapedType::kDynamic, array.getElementType()) : operand;
+}
+
+static bool canRunInLanes(Operation *op) {
+  auto isPrivate = [](Value array) { return !isa<BlockArgument>(array); };
+  if (isa<LoadRowOp, StoreRowOp>(op))
+    return isPrivate(op->getOperand(0)) && !isPrivate(op->getOperand(1));
+  if (auto array = dyn_cast<memref::AllocaOp>(op))
+    return array.getType().getRank() == 1 && array.getType().hasStaticShape();
+  return isa<StackOp>(op) ||
+         ((isa<scf::ForOp, scf::WhileOp, scf::IfOp, scf::YieldOp, scf::ConditionOp, memref::LoadOp,
+               memref::StoreOp, ReserveOp, CheckOp, arith::ConstantOp>(op) ||
+           isNestArithmetic(op)) &&
+          llvm::all_of(op->getResultTypes(), isNestType));
+}
+
+LogicalResult ForallOp::verifyRegions() {
+  SmallVector<Type> types = llvm::map_to_vector(getOperandTypes(), flatTypeOf);
+  types.push_back(IndexType::get(getContext()));
+  if (getInputs().empty() || !types.front().isIndex() ||
+      !llvm::equal(getBody().getArgumentTypes(), types))
+    return emitOpError("needs a count, a block argument for each operand, and one for the number");
+  if (uint64_t lanes = getLanes().value_or(2);
+      lanes < 2 || lanes > kMostLanes || !llvm::isPowerOf2_64(lanes))
+    return emitOpError("needs a power of 2 from 2 to ") << kMostLanes << " as its lanes";
+  WalkResult result = getBody().walk([](Operation *op) -> WalkResult {
+    return canRunInLanes(op) ? success() : op->emitOpError("cannot run in lanes");
+  });
+  return failure(result.wasInterrupted());
 }
 
 static LogicalResult verifyAccess(Operation *op, TypedValue<MemRefType> buffer,

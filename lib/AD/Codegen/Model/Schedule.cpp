@@ -187,6 +187,14 @@ bool isLegal(const ProductSchedule &product) {
 
 } // namespace
 
+double cyclesOf(Operation *op) {
+  ExprNode apply{.kind = Kind::Apply,
+                 .type = op->getResult(0).getType(),
+                 .attribute = op->getAttrDictionary(),
+                 .name = op->getName()};
+  return cyclesOf(&apply);
+}
+
 double cyclesOf(Expr expr) {
   if (!expr->is(Kind::Apply))
     return 0;

@@ -10,6 +10,7 @@ namespace mlir::ad::codegen {
 
 /// Rough cycles for one vector of `expr`, its operands and memory aside.
 double cyclesOf(Expr expr);
+double cyclesOf(Operation *op);
 double cyclesOf(ArrayRef<Expr> expressions);
 
 struct Schedule {
