@@ -7,6 +7,7 @@
 #include "Lower/ToLLVM.h"
 #include "Model/Forall.h"
 #include "Model/ScheduleIR.h"
+#include "Simplify/Rewrites.h"
 #include "Simplify/Simplify.h"
 #include "Steps.h"
 
@@ -90,6 +91,8 @@ struct PrepareLoopsPass
     : StepPass<impl::PrepareLoopsPassBase<PrepareLoopsPass>, Step::PrepareLoops> {
   using StepPass::StepPass;
   LogicalResult runStep(ModuleOp module) override {
+    if (optimize && failed(splitComplex(module)))
+      return failure();
     prepareLoops(module, optimize);
     return success();
   }
