@@ -2,12 +2,15 @@
 
 #include "Emit/Host.h"
 
+#include "AD/Routines/Routines.h"
 #include "Emit/Kernel.h"
 #include "Emit/Memory.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <bit>
 
 namespace mlir::ad::codegen {
 namespace {
@@ -42,9 +45,9 @@ public:
     int64_t closureWords = 0;
     function.walk<WalkOrder::PreOrder>([&](Operation *op) {
       ops.push_back(op);
-      if (!isa<kernel::LaunchOp>(op))
+      if (!isKernel(op))
         return WalkResult::advance();
-      closureWords = std::max<int64_t>(closureWords, op->getNumOperands());
+      closureWords = std::max(closureWords, countClosureWords(op));
       return WalkResult::skip();
     });
     Block &body = function.front();
@@ -194,8 +197,10 @@ private:
   }
 
   void callRoutine(kernel::RoutineOp call) {
+    auto options = std::bit_cast<routines::Options>(call.getOptions());
+    options.vectorBytes = int32_t(kernels.getTarget().vectorBytes);
     SmallVector<Value> operands{code.argument(0), describeArrays(call.getOperands()),
-                                code.integer(int64_t(call.getOptions()))};
+                                code.integer(std::bit_cast<int64_t>(options))};
     if (!symbols.lookup(call.getName())) {
       auto routine = func::FuncOp::create(call.getLoc(), call.getName(),
                                           code.getFunctionType(ValueRange(operands), {}));
@@ -217,7 +222,7 @@ private:
           copy(moved.getSource(), arrays.pointerOf(moved.getTarget()));
           replaced.push_back(op);
         })
-        .Case([&](kernel::LaunchOp launch) {
+        .Case<kernel::LaunchOp, kernel::ForallOp>([&](auto launch) {
           auto operands = llvm::map_to_vector(launch.getOperands(), [&](Value operand) {
             return isa<MemRefType>(operand.getType()) ? arrays.pointerOf(operand)
                                                       : code.scalar(operand);
@@ -277,6 +282,12 @@ LogicalResult emitCode(ModuleOp module, const Target &target, bool profiles) {
       return success();
     return nest.emitOpError("has no schedule; run --ad-schedule-kernels first");
   });
+  if (!unscheduled.wasInterrupted())
+    unscheduled = module.walk([](kernel::ForallOp forall) -> WalkResult {
+      if (forall.getCycles() && forall.getLanes())
+        return success();
+      return forall.emitOpError("has no schedule; run --ad-schedule-kernels first");
+    });
   if (unscheduled.wasInterrupted())
     return failure();
   Block launched;
