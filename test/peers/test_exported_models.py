@@ -26,7 +26,9 @@ def test_small_torch_models() -> None:
 
 
 def loss(w, x):
-    hidden = jax.nn.relu(jax.lax.conv(x, w, (2,), "SAME")) + np.linspace(0, 1, 32, dtype="f4").reshape(2, 4, 4)
+    hidden = jax.nn.relu(jax.lax.conv(x, w, (2,), "SAME")) + np.linspace(
+        0, 1, 32, dtype="f4"
+    ).reshape(2, 4, 4)
     scores = jnp.tanh(hidden) @ jax.lax.stop_gradient(hidden).swapaxes(1, 2)
     return jnp.sum(jax.nn.logsumexp(scores, axis=-1))
 

@@ -89,7 +89,9 @@ def test_options_of_grad():
     check_gradient(loss, *args, has_aux=True, argnums=(1, 0))
     check_gradient(loss, *args, has_aux=True, argnums=(0, 2), allow_int=True)
     check_gradient(jnp.sin, 1 + 2j, holomorphic=True)
-    assert_same(mlir_ad.jax.grad(loss, -2, True)(*args), jax.grad(loss, 1, True)(*args[:2], jnp.asarray(3)))
+    assert_same(
+        mlir_ad.jax.grad(loss, -2, True)(*args), jax.grad(loss, 1, True)(*args[:2], jnp.asarray(3))
+    )
     assert mlir_ad.jax.grad(lambda n, x: x**n, 1, static_argnums=0)(3, 2.0) == 12
 
 
@@ -113,7 +115,9 @@ def test_a_later_call_runs_none_of_our_python():
     step = mlir_ad.jax.value_and_grad(lambda p, x: jnp.sum(p["w"] * x) * p["scale"])
     args, calls = ({"w": jnp.asarray(X), "scale": 2.0}, X), []
     step(*args)
-    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_globals["__name__"]))
+    sys.setprofile(
+        lambda frame, event, _: event == "call" and calls.append(frame.f_globals["__name__"])
+    )
     try:
         value, _ = step(*args)
     finally:
@@ -236,7 +240,12 @@ def test_pickling_and_caches():
 
 
 def test_our_errors_point_here():
-    for fun in (jnp.sin, jax.nn.softmax, lambda x: jax.lax.add(x, x), lambda x: jnp.ones(4) @ jnp.asarray(x)):
+    for fun in (
+        jnp.sin,
+        jax.nn.softmax,
+        lambda x: jax.lax.add(x, x),
+        lambda x: jnp.ones(4) @ jnp.asarray(x),
+    ):
         with pytest.raises(TypeError, match=r"mlir_ad\.jax"):
             ad.jit(fun)(X)
     with pytest.raises(TypeError, match=r"mlir_ad\.jax"):

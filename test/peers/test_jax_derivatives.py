@@ -48,7 +48,9 @@ def with_rules(x):
         return jnp.sin(product(h, r)), product(r, 2.0)
 
     h, ys = jax.lax.scan(step, 1.0, x)
-    return h + jnp.sum(ys * jax.lax.stop_gradient(x)) + jax.checkpoint(lambda u: product(u, u))(x[0])
+    return (
+        h + jnp.sum(ys * jax.lax.stop_gradient(x)) + jax.checkpoint(lambda u: product(u, u))(x[0])
+    )
 
 
 def test_custom_rules():
@@ -138,7 +140,10 @@ def test_from_jax_with_sparsity_and_saving(tmp_path):
 
 
 def model(xp, p, x):
-    return {"y": xp.tanh(p["w"] * x + np.arange(40.0).reshape(10, 4) / 40).sum(0), "n": (x > 1).sum()}
+    return {
+        "y": xp.tanh(p["w"] * x + np.arange(40.0).reshape(10, 4) / 40).sum(0),
+        "n": (x > 1).sum(),
+    }
 
 
 @pytest.mark.parametrize("has_x64", [False, True])

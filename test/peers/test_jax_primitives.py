@@ -116,8 +116,10 @@ CASES = {
     ],
     "reductions": [
         "x.sum(1), x[:0].sum(0), jnp.cumsum(x, 1), lax.cumprod(x, 0, reverse=True)",
-        "lax.cumlogsumexp(x, 1), f.astype('f2').astype('f4').sum(), jnp.einsum('bij,bkj->bki', a, s)",
-        "lax.dot(i.astype('i1'), j.T.astype('i1'), preferred_element_type='i4'), x[:, :0] @ y.T[:0]",
+        "lax.cumlogsumexp(x, 1), f.astype('f2').astype('f4').sum(), "
+        "jnp.einsum('bij,bkj->bki', a, s)",
+        "lax.dot(i.astype('i1'), j.T.astype('i1'), preferred_element_type='i4'), "
+        "x[:, :0] @ y.T[:0]",
         "lax.reduce(x, 0.0, lambda u, w: u + w + u * w, (0, 1))",
         "lax.reduce((x, y), (-np.inf, 0.0), lambda u, w: "
         "(jnp.maximum(u[0], w[0]), jnp.where(u[0] > w[0], u[1], w[1])), (1,))",
@@ -133,19 +135,22 @@ CASES = {
         "'SAME') ** 3).sum())(jnp.sin(jnp.cumsum(image + 1).reshape(image.shape)))",
     ],
     "control flow": [
-        "lax.cond(n > 0, jnp.sin, jnp.cos, x), [lax.switch(m, [jnp.sin, jnp.exp, abs], x) for m in k]",
+        "lax.cond(n > 0, jnp.sin, jnp.cos, x), [lax.switch(m, [jnp.sin, jnp.exp, "
+        "abs], x) for m in k]",
         "lax.scan(lambda h, r: (jnp.tanh(h * r + v), h.sum()), v, x, reverse=True, unroll=2)",
         "lax.scan(lambda h, r: (h * r, h), v, x[:0]), lax.map(jnp.sum, x, batch_size=2)",
         "jax.vmap(lambda m: lax.while_loop(lambda u: u[0] < m, lambda u: (u[0] + 1, u[1] * 2), "
         "(0, k)))(k)",
         "jax.checkpoint(lambda u: jnp.sin(u * y))(x), lax.associative_scan(jnp.multiply, x)",
         "lax.platform_dependent(x, cpu=jnp.sin, default=jnp.cos)",
-        "lax.custom_root(lambda u: u**3 - p, p, lambda _, u: jnp.cbrt(u), lambda g, u: u / g(np.ones((3, 4))))",
+        "lax.custom_root(lambda u: u**3 - p, p, lambda _, u: jnp.cbrt(u), lambda g, "
+        "u: u / g(np.ones((3, 4))))",
         "jax.scipy.sparse.linalg.cg(s[0], v, tol=1e-14)[0]",
     ],
     "random numbers": [
         "jax.random.split(key, (2, 3))[1, n], jax.random.fold_in(key, n), jax.random.key(n - 5)",
-        "[jax.random.bits(key, (3, 2), to) for to in ('u1', 'u4', 'u8')], jax.random.clone(key) == key",
+        "[jax.random.bits(key, (3, 2), to) for to in ('u1', 'u4', 'u8')], "
+        "jax.random.clone(key) == key",
         "jax.vmap(jax.random.normal)(jax.random.split(key)) * v[:2], jax.random.PRNGKey(n)",
         "jax.random.split(key).at[k].get(mode='fill'), jax.random.split(key).at[n].set(key)",
         "jax.random.permutation(key, 9), jax.random.randint(key, (4,), 0, 9)",
@@ -169,7 +174,8 @@ CASES = {
         "jnp.sort(abs(jnp.linalg.eigvals(a))), jax.scipy.linalg.hessenberg(lax.stop_gradient(a))",
     ],
     "transforms and sorting": [
-        "jnp.fft.fft(z), jnp.fft.ifft2(z), jnp.fft.rfftn(a), jnp.fft.irfft(z, 7), jnp.fft.irfft2(z)",
+        "jnp.fft.fft(z), jnp.fft.ifft2(z), jnp.fft.rfftn(a), jnp.fft.irfft(z, 7), "
+        "jnp.fft.irfft2(z)",
         "lax.sort((t, j, x), 1, num_keys=2), jnp.argsort(i.astype('u4'), 0), jnp.sort(z, 0)",
         "jnp.sort(jnp.where(t == 1, np.nan, t), descending=True).argsort(), jnp.median(x, 1)",
         "lax.top_k(x, 2), lax.top_k(i.astype('u4'), 3), lax.top_k(t[1], 4), lax.approx_min_k(x, 2)",

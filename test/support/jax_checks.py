@@ -16,7 +16,9 @@ TOLERANCES = {16: 2e-2, 32: 2e-5, 64: 1e-11}
 def assert_same(actual, expected, scale=1):
     """The same tree of JAX's arrays, with the same types, weak ones included."""
     assert jax.tree.structure(actual) == jax.tree.structure(expected)
-    for (path, got), want in zip(jax.tree.leaves_with_path(actual), jax.tree.leaves(expected), strict=True):
+    for (path, got), want in zip(
+        jax.tree.leaves_with_path(actual), jax.tree.leaves(expected), strict=True
+    ):
         where = jax.tree_util.keystr(path)
         assert isinstance(got, jax.Array) == isinstance(want, jax.Array), where
         assert (got.shape, got.dtype) == (want.shape, want.dtype), where
@@ -24,7 +26,9 @@ def assert_same(actual, expected, scale=1):
             got, want = jax.random.key_data(got), jax.random.key_data(want)
         if jnp.issubdtype(want.dtype, jnp.inexact):
             tolerance = scale * TOLERANCES[jnp.finfo(want.dtype).bits]
-            got, want = (np.asarray(x).astype(np.result_type(x.dtype.type(0).item())) for x in (got, want))
+            got, want = (
+                np.asarray(x).astype(np.result_type(x.dtype.type(0).item())) for x in (got, want)
+            )
             size = np.abs(want[np.isfinite(want)]).max(initial=1e-3)
             np.testing.assert_allclose(got, want, tolerance, tolerance * size, err_msg=where)
         elif want.dtype != jax.dtypes.float0:

@@ -77,9 +77,13 @@ class Compiled(_native.Dispatcher):
         for cache in (self._programs, self._modules, self._staged):
             cache.clear()
 
-    def _take_apart(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Arguments, list[Any]]:
+    def _take_apart(
+        self, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Arguments, list[Any]]:
         count, label = len(args), label_of(self._fun)
-        static: dict[Any, Any] = {n % count: args[n] for n in self._positions if -count <= n < count}
+        static: dict[Any, Any] = {
+            n % count: args[n] for n in self._positions if -count <= n < count
+        }
         static |= {name: value for name, value in kwargs.items() if name in self._names}
         try:
             hash(tuple(static.values()))
@@ -102,7 +106,9 @@ class Compiled(_native.Dispatcher):
         key = self._key(arguments, avals)
         if key in self._programs:
             return self._programs[key]
-        program = (self._gradient or programs.plain)(self._fun, arguments._replace(leaves=[]), avals)
+        program = (self._gradient or programs.plain)(
+            self._fun, arguments._replace(leaves=[]), avals
+        )
         return program if program.closed_over else self._programs.setdefault(key, program)
 
     def _link(self, arguments: Arguments, avals: Sequence[Any]) -> _Linked | None:
@@ -147,7 +153,9 @@ class Compiled(_native.Dispatcher):
         if any(isinstance(x, Tracer) for x in arguments.leaves):
             return self.call_as_ours(*args, **kwargs)
         if jax.config.jax_disable_jit:
-            return (self._gradient.by_jax(self._fun) if self._gradient else self._fun)(*args, **kwargs)
+            return (self._gradient.by_jax(self._fun) if self._gradient else self._fun)(
+                *args, **kwargs
+            )
         if not releases.is_tracing() and (linked := self._link(arguments, avals)):
             operands = map(arrays.as_operand, arguments.leaves, avals)
             program = linked.traced.program(options.current())

@@ -83,7 +83,9 @@ def with_jvp(site: Site, flow: Flow, emit: Emit, *operands: Any) -> list[Any]:
             return emit(*values[: len(types)]) + slopes
         of_tangents = tuple(mark | LINEAR for mark in _marks_in_rule((ACTIVE,) * len(wrt)))
         results = site.translator.run(jaxpr, values, _marks_in_rule(site.marks) + of_tangents)
-        tangents = dict(zip(itertools.compress(range(count), has_tangent), results[count:], strict=True))
+        tangents = dict(
+            zip(itertools.compress(range(count), has_tangent), results[count:], strict=True)
+        )
         return results[:count] + [
             tangents[i] if i in tangents else layout.zeros(site.results[i])
             for i in inexact_positions(site.results)
@@ -122,10 +124,14 @@ def with_vjp(site: Site, emit: Emit, *operands: Any) -> list[Any]:
     with order.shifted(-1):
         marks = _marks_in_rule(site.marks)
         types = [*map(type_of, operands)]
-        ahead = stage_as(f"{label}_forward", lambda *xs: site.translator.run(first, xs, marks), types)
+        ahead = stage_as(
+            f"{label}_forward", lambda *xs: site.translator.run(first, xs, marks), types
+        )
         later = _marks_in_rule(tuple(ACTIVE * is_differentiable(a) for a in second.in_avals))
         types = [*ahead.function.result_types[count:], *(site.results[i] for i in floats)]
-        back = stage_as(f"{label}_backward", lambda *xs: site.translator.run(second, xs, later), types)
+        back = stage_as(
+            f"{label}_backward", lambda *xs: site.translator.run(second, xs, later), types
+        )
     value = _stage_value(site, emit, operands)
     return custom.custom_vjp(value, ahead, back, _only_active(site, operands), wrt)
 

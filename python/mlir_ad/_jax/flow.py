@@ -36,7 +36,8 @@ def with_tangents(equation: Any, marks: Marks) -> tuple[bool, ...]:
     params = equation.params
     takes_all = equation.primitive.name == "custom_jvp_call" and not params["symbolic_zeros"]
     return tuple(
-        bool(mark & ACTIVE) or (takes_all and i >= params["num_consts"] and is_differentiable(x.aval))
+        bool(mark & ACTIVE)
+        or (takes_all and i >= params["num_consts"] and is_differentiable(x.aval))
         for i, (x, mark) in enumerate(zip(equation.invars, marks, strict=True))
     )
 
@@ -112,7 +113,9 @@ class Flow:
         if name == "stop_gradient":
             return (union & LINEAR,)
         if union & ACTIVE and name != "custom_vjp_call" and is_derived_by_jax(equation):
-            return tuple(union & LINEAR | ACTIVE * has for has in self.jvp(equation, marks).has_tangent)
+            return tuple(
+                union & LINEAR | ACTIVE * has for has in self.jvp(equation, marks).has_tangent
+            )
         return (0 if name in _WITHOUT_SLOPE else union,) * count
 
     def of_loop(self, equation: Any, marks: Marks) -> Marks:

@@ -33,7 +33,9 @@ class Arguments(NamedTuple):
     static: tuple[tuple[int | str, type, Any], ...]
 
     @classmethod
-    def split(cls, args: Sequence[Any], kwargs: dict[str, Any], static: dict[Any, Any]) -> Arguments:
+    def split(
+        cls, args: Sequence[Any], kwargs: dict[str, Any], static: dict[Any, Any]
+    ) -> Arguments:
         positional = [None if i in static else x for i, x in enumerate(args)]
         named = [None if name in static else x for name, x in kwargs.items()]
         leaves, structure = jax.tree.flatten((positional, named))
@@ -59,7 +61,9 @@ class Program(NamedTuple):
     closed_over: list[Any]
 
 
-def _trace(fun: Callable[..., Any], arguments: Arguments, avals: Sequence[Any]) -> tuple[Any, Any, list[Any]]:
+def _trace(
+    fun: Callable[..., Any], arguments: Arguments, avals: Sequence[Any]
+) -> tuple[Any, Any, list[Any]]:
     def flat_function(*arguments_leaves: Any) -> Any:
         return arguments.call(fun, arguments_leaves)
 
@@ -119,7 +123,9 @@ class Gradient(NamedTuple):
 
     def _chosen(self, arguments: Arguments) -> Any:
         """The differentiated arguments, with the position of each leaf in its place."""
-        args, _ = arguments.structure.unflatten([*map(_Position, range(arguments.structure.num_leaves))])
+        args, _ = arguments.structure.unflatten(
+            [*map(_Position, range(arguments.structure.num_leaves))]
+        )
         numbers = [self.argnums] if isinstance(self.argnums, int) else self.argnums
         if not all(-len(args) <= number < len(args) for number in numbers):
             raise TypeError(
@@ -127,7 +133,9 @@ class Gradient(NamedTuple):
                 "arguments"
             )
         places = [number % len(args) for number in numbers]
-        if len({*places, *(place for place, _, _ in arguments.static)}) < len(places) + len(arguments.static):
+        if len({*places, *(place for place, _, _ in arguments.static)}) < len(places) + len(
+            arguments.static
+        ):
             raise ValueError(f"argnums={self.argnums} names an argument twice, or a static one")
         return args[places[0]] if isinstance(self.argnums, int) else tuple(args[i] for i in places)
 
@@ -142,23 +150,33 @@ class Gradient(NamedTuple):
             )
         if not is_differentiable(value) or (value.dtype.kind == "c") != self.holomorphic:
             wanted = "a complex" if self.holomorphic else "a real floating-point"
-            raise TypeError(f"with holomorphic={self.holomorphic}, grad needs {wanted} output, but got {value.dtype}")
+            raise TypeError(
+                f"grad needs {wanted} output with holomorphic={self.holomorphic}, but {label} "
+                f"returned {value.dtype}"
+            )
         for aval in inputs:
             if self.holomorphic and not (is_differentiable(aval) and aval.dtype.kind == "c"):
-                raise TypeError(f"with holomorphic=True, grad needs complex arguments, but got {aval.dtype}")
+                raise TypeError(
+                    f"with holomorphic=True, grad needs complex arguments, but got {aval.dtype}"
+                )
             if not is_differentiable(aval) and not self.allow_int:
                 raise TypeError(
                     f"grad needs floating-point arguments, but got {aval.dtype}. Use a float, such "
                     "as 2.0 for 2, or pass allow_int=True."
                 )
 
-    def __call__(self, fun: Callable[..., Any], arguments: Arguments, avals: Sequence[Any]) -> Program:
+    def __call__(
+        self, fun: Callable[..., Any], arguments: Arguments, avals: Sequence[Any]
+    ) -> Program:
         chosen, gradient_structure = jax.tree.flatten(self._chosen(arguments))
         jaxpr, structure, closed_over = _trace(fun, arguments, avals)
         inputs, outputs = jaxpr.in_avals, jaxpr.out_avals
         positions = [leaf.index for leaf in chosen]
         self._check(label_of(fun), [inputs[i] for i in positions], structure.unflatten(outputs))
-        wrt, first = [i for i in positions if is_differentiable(inputs[i])], int(not self.with_value)
+        wrt, first = (
+            [i for i in positions if is_differentiable(inputs[i])],
+            int(not self.with_value),
+        )
 
         def run(*values: Any) -> list[Any]:
             operands = [*map(_enter, values, inputs)]
@@ -184,7 +202,9 @@ class Gradient(NamedTuple):
         tangents = [inputs[i].to_tangent_aval() for i in positions]
         pair = jax.tree_util.treedef_tuple
         if self.with_value:
-            return Program(run, inputs, outputs + tangents, pair([structure, gradient_structure]), closed_over)
+            return Program(
+                run, inputs, outputs + tangents, pair([structure, gradient_structure]), closed_over
+            )
         if self.has_aux:
             gradient_structure = pair([gradient_structure, structure.children()[1]])
         return Program(run, inputs, tangents + outputs[1:], gradient_structure, closed_over)

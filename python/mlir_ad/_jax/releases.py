@@ -139,8 +139,8 @@ def physical(aval: Any) -> Any:
     return core.physical_aval(aval)
 
 
-def expansion(equation: Any) -> Callable[..., Any] | None:
-    """The function of other primitives that JAX lowers the equation to, if there is one."""
+def expansion(equation: Any) -> Any:
+    """The function of other primitives that JAX lowers the equation to, or None."""
     primitive, params = equation.primitive, equation.params
     if primitive.is_high(*(x.aval for x in equation.invars), **params):
         return functools.partial(primitive.to_lojax, **params)

@@ -17,10 +17,15 @@ ACTIVE = 1
 LINEAR = 2
 Marks = tuple[int, ...]
 
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 #: These parameters choose a device, a layout, an algorithm or a name, or only promise something.
-_WITHOUT_MEANING = frozenset(
-    """accuracy algorithm implementation indices_are_sorted memory_space out_sharding precision
-    sharding unique_indices unroll weak_type""".split()
+_WITHOUT_MEANING = words(
+    "accuracy algorithm implementation indices_are_sorted memory_space out_sharding "
+    "precision sharding unique_indices unroll weak_type"
 )
 
 
@@ -87,7 +92,7 @@ def rule(
         keywords = frozenset(p.name for p in declared if p.kind is p.KEYWORD_ONLY)
         takes_all = any(p.kind is p.VAR_KEYWORD for p in declared)
         test = derived_by_jax if callable(derived_by_jax) else lambda _: bool(derived_by_jax)
-        entry = Rule(emit, None if takes_all else keywords, frozenset(implied.split()), test)
+        entry = Rule(emit, None if takes_all else keywords, words(implied), test)
         RULES.update(dict.fromkeys(names.split(), entry))
         return emit
 
@@ -115,8 +120,10 @@ _NEEDS_DEVICES = "it exchanges data between devices, or tells them apart"
 #: The public primitives that have no translation, with the reasons.
 REFUSED = {
     **dict.fromkeys(
-        """all_gather all_to_all axis_index pmax pmin ppermute psum psum_invariant
-        ragged_all_to_all""".split(),
+        words(
+            "all_gather all_to_all axis_index pmax pmin ppermute psum psum_invariant "
+            "ragged_all_to_all"
+        ),
         _NEEDS_DEVICES,
     ),
     "custom_lin": "JAX cannot run it either: it is forward mode through a `custom_vjp`",

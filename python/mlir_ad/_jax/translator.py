@@ -13,6 +13,7 @@ from mlir_ad._core import locations
 from mlir_ad._core.locations import Location
 from mlir_ad._jax import derivatives, releases, rules  # noqa: F401 (fills the table)
 from mlir_ad._jax.flow import CUSTOM_CALLS, Flow, read_marks
+from mlir_ad._jax.folding import fold
 from mlir_ad._jax.releases import Jaxpr
 from mlir_ad._jax.table import LINEAR, REFUSED, Marks, Site, find_rule, is_derived_by_jax
 from mlir_ad._jax.values import UnsupportedError, constant, type_of_aval
@@ -111,7 +112,9 @@ class Translator:
 
     def _emit(self, site: Site, operands: Sequence[Any]) -> list[Any]:
         primitive = site.equation.primitive
-        if found := find_rule(primitive):
+        if folded := fold(site, operands):
+            results = folded
+        elif found := find_rule(primitive):
             results = found.apply(site, operands)
         elif primitive.name in REFUSED and releases.is_own(primitive):
             raise UnsupportedError(REFUSED[primitive.name])

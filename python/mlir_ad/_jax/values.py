@@ -61,7 +61,9 @@ def constant(value: Any, aval: Any) -> np.ndarray:
     if is_key(aval):
         with releases.outside_traces():
             words = np.asarray(jax.random.key_data(value), type.dtype)
-        return np.asarray(words[..., 0] << 32 | words[..., 1] if words.shape[-1] == 2 else words[..., 0])
+        return np.asarray(
+            words[..., 0] << 32 | words[..., 1] if words.shape[-1] == 2 else words[..., 0]
+        )
     if releases.is_token(aval) or aval.dtype == jax.dtypes.float0:
         return np.zeros(type.shape, BOOL)
     # A jaxpr may hold a Python float that is too large for its dtype.
@@ -89,7 +91,9 @@ def join_words(words: Any) -> Any:
 
 def split_words(keys: Any) -> Any:
     column = layout.reshape(keys, (*keys.shape, 1))
-    return map_elements("key_data", _word, column, iota((2,), 0)) if keys.dtype == UINT64 else column
+    return (
+        map_elements("key_data", _word, column, iota((2,), 0)) if keys.dtype == UINT64 else column
+    )
 
 
 def from_physical(x: Any, aval: Any) -> Any:

@@ -122,7 +122,9 @@ def _lower(context: Any, *operands: Any, function: Flat) -> Any:
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, function: Flat) -> Any:
     results = call_p.bind(*primals, function=function)
-    wrt = tuple(i for i, t in enumerate(tangents) if type(t) is not ad.Zero and is_differentiable(t))
+    wrt = tuple(
+        i for i, t in enumerate(tangents) if type(t) is not ad.Zero and is_differentiable(t)
+    )
     kept = tuple(i for i, x in enumerate(results) if is_differentiable(x))
     slopes = {}
     if wrt and kept:
@@ -142,7 +144,10 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, function: Flat) -> lis
         values = call_p.bind(*fixed, *seeds, function=function.transposes[linear])
     else:
         # The transpose of a linear function is its pullback, at any point.
-        point = [jax.numpy.zeros(a.shape, a.dtype) if i in linear else operands[i] for i, a in enumerate(avals)]
+        point = [
+            jax.numpy.zeros(a.shape, a.dtype) if i in linear else operands[i]
+            for i, a in enumerate(avals)
+        ]
         kept = tuple(i for i, x in enumerate(seeds) if is_differentiable(x))
         pullback = function.cotangent(len(operands), linear, kept)
         values = call_p.bind(*point, *(seeds[i] for i in kept), function=pullback)

@@ -11,15 +11,16 @@ from mlir_ad._core.array import Tracer, type_of
 from mlir_ad._ir.types import is_inexact
 from mlir_ad._jax import releases
 from mlir_ad._jax.flow import CALLS, CUSTOM_CALLS
-from mlir_ad._jax.table import LINEAR, Site
+from mlir_ad._jax.table import LINEAR, Site, words
 from mlir_ad._primitives import layout
 
 _PRODUCTS = frozenset(["conv_general_dilated", "dot_general", "mul"])
 #: These are linear in all their floats together.
-_SUMS = frozenset(
-    """add add_any broadcast_in_dim complex concatenate conj convert_element_type copy cumsum
-    dynamic_slice dynamic_update_slice fft imag neg pad real reduce_sum reduce_window_sum reshape
-    rev scatter-add select_n slice split squeeze stack sub tile transpose unstack""".split()
+_SUMS = words(
+    "add add_any broadcast_in_dim complex concatenate conj convert_element_type copy "
+    "cumsum dynamic_slice dynamic_update_slice fft imag neg pad real reduce_sum "
+    "reduce_window_sum reshape rev scatter-add select_n slice split squeeze stack sub "
+    "tile transpose unstack"
 )
 _LINEAR_OPERAND = {"div": 0, "triangular_solve": 1}
 _INLINED = frozenset([*CALLS.split(), *CUSTOM_CALLS, "remat2"])
@@ -56,7 +57,10 @@ class Zeros:
 
     def reveal(self, site: Site, operands: Sequence[Any]) -> Sequence[Any]:
         """The operands, with plain zeros for those that meet a tangent here."""
-        if not any(mark & LINEAR for mark in site.marks) or site.equation.primitive.name in _INLINED:
+        if (
+            not any(mark & LINEAR for mark in site.marks)
+            or site.equation.primitive.name in _INLINED
+        ):
             return operands
         revealed = list(operands)
         for i, (x, mark) in enumerate(zip(operands, site.marks, strict=True)):

@@ -9,5 +9,6 @@ from mlir_ad._jax.rules import (  # noqa: F401
     linalg,
     reductions,
     shapes,
+    sorting,
     windows,
 )

@@ -48,7 +48,11 @@ def _platform_index(site: Site, *, platforms: Any) -> Any:
 
 @rule("cond")
 def _cond(
-    site: Site, index: Any, *operands: Any, branches: Sequence[Jaxpr], branches_platforms: Any = None
+    site: Site,
+    index: Any,
+    *operands: Any,
+    branches: Sequence[Jaxpr],
+    branches_platforms: Any = None,
 ) -> Any:
     def run(branch: Jaxpr) -> list[Any]:
         return site.translator.run(branch, operands, site.marks[1:])

@@ -14,7 +14,7 @@ from mlir_ad._ir.types import DType, kind_of
 from mlir_ad._jax.derivatives import detach
 from mlir_ad._jax.rules import scalars
 from mlir_ad._jax.rules.callbacks import run_in_xla
-from mlir_ad._jax.table import Site, has_complex_operand, rule
+from mlir_ad._jax.table import Site, has_complex_operand, rule, words
 from mlir_ad._jax.values import last_axis_at
 from mlir_ad._primitives import layout
 from mlir_ad._primitives.elementwise import convert, iota, map_all, map_elements
@@ -91,7 +91,7 @@ for _name, _body in _BODIES.items():
     _enter(_name, _body)
 for _name, _body in _PIECEWISE.items():
     _enter(_name, _body, takes_complex=False, derived_by_jax=True)
-for _name in "ceil cos cosh erf erfc exp expm1 floor log log1p rsqrt sin sinh sqrt tan tanh".split():
+for _name in words("ceil cos cosh erf erfc exp expm1 floor log log1p rsqrt sin sinh sqrt tan tanh"):
     _enter(_name, scalars.elementary, _name)
 for _name in ("acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt"):
     _enter(_name, scalars.elementary, _name, takes_complex=False)

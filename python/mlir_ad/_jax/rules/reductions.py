@@ -70,7 +70,9 @@ def _total(site: Site, x: Any, *, axes: Sequence[int]) -> Any:
 def _extreme(site: Site, x: Any, *, axes: Sequence[int]) -> Any:
     combiner = site.equation.primitive.name.removeprefix("reduce_")
     if x.dtype.kind == "c":
-        return _reduce_by(site, getattr(jax.lax, combiner), x, reduction.identity(combiner, x.dtype), axes)
+        return _reduce_by(
+            site, getattr(jax.lax, combiner), x, reduction.identity(combiner, x.dtype), axes
+        )
     return reduction.reduce(combiner, x, [*map(int, axes)])
 
 
@@ -86,7 +88,7 @@ def _bitwise(site: Site, x: Any, *, axes: Sequence[int]) -> Any:
 @rule("argmax argmin", implied="index_dtype")
 def _position_of_extreme(site: Site, x: Any, *, axes: Sequence[int]) -> Any:
     if x.dtype.kind == "c":
-        return site.translator.expand(site, releases.expansion(site.equation), [x])  # type: ignore[arg-type]
+        return site.translator.expand(site, releases.expansion(site.equation), [x])
     find = getattr(reductions, site.equation.primitive.name)
     return convert(find(*detach([x]), int(axes[0])), site.result.dtype)
 
@@ -118,5 +120,7 @@ def _dot_general(site: Site, a: Any, b: Any, *, dimension_numbers: Any) -> Any:
     if is_empty(a.shape) or is_empty(b.shape):
         return layout.zeros(site.result)
     dtype = product_dtype(site, [a, b])
-    product = paired_product("dot_general", convert(a, dtype), convert(b, dtype), *dimension_numbers)
+    product = paired_product(
+        "dot_general", convert(a, dtype), convert(b, dtype), *dimension_numbers
+    )
     return convert(product, site.result.dtype)

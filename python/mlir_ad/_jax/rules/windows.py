@@ -68,20 +68,29 @@ class _Windows(NamedTuple):
         """The elements of each window, along a new last axis."""
         sliding = [axis for axis, size in enumerate(self.sizes) if size > 1]
         access = tuple(
-            reduction.window_access(axis, stride, x.ndim + sliding.index(axis), self.dilations[axis])
+            reduction.window_access(
+                axis, stride, x.ndim + sliding.index(axis), self.dilations[axis]
+            )
             if axis in sliding
-            else f"d{axis} * {stride}" if stride > 1 else axis
+            else f"d{axis} * {stride}"
+            if stride > 1
+            else axis
             for axis, stride in enumerate(self.strides)
         )
         padded = slicing.pad(x, filler, self.padding_config)
-        apart = layout.rearrange("windows", padded, access, (*shape, *(self.sizes[i] for i in sliding)))
+        apart = layout.rearrange(
+            "windows", padded, access, (*shape, *(self.sizes[i] for i in sliding))
+        )
         return layout.reshape(apart, (*shape, math.prod(self.sizes)))
 
     def at_first_extreme(self, combiner: str, x: Any, values: Any, shape: Shape) -> Any:
         """From each window, the element of `values` where `x` has its first extreme."""
         candidates = self.elements(*detach([x]), reduction.identity(combiner, x.dtype), shape)
         first = getattr(reductions, f"arg{combiner}")(candidates, -1, keepdims=True)
-        is_chosen, zero = ops.equal(first, iota(candidates.shape[-1:], 0)), np.zeros((), values.dtype)
+        is_chosen, zero = (
+            ops.equal(first, iota(candidates.shape[-1:], 0)),
+            np.zeros((), values.dtype),
+        )
         chosen = ops.where(is_chosen, self.elements(values, zero, shape), zero)
         return reduction.reduce("sum", chosen, [len(shape)])
 
@@ -90,7 +99,8 @@ class _Windows(NamedTuple):
         arrays, initial = operands[: len(operands) // 2], operands[len(operands) // 2 :]
         is_element = jax.numpy.ones(arrays[0].shape, bool)
         padded = [
-            jax.lax.pad(x, np.zeros((), x.dtype), self.padding_config) for x in (is_element, *arrays)
+            jax.lax.pad(x, np.zeros((), x.dtype), self.padding_config)
+            for x in (is_element, *arrays)
         ]
         extents = [(n - 1) * stride + 1 for n, stride in zip(shape, self.strides, strict=True)]
         for _ in shape:
@@ -102,7 +112,9 @@ class _Windows(NamedTuple):
             pairs = zip(combine(*totals, *new), totals, strict=True)
             return [jax.lax.select(counts, *pair) for pair in pairs], None
 
-        corners = np.array([*np.ndindex(*self.sizes)], np.int32) * np.array(self.dilations, np.int32)
+        corners = np.array([*np.ndindex(*self.sizes)], np.int32) * np.array(
+            self.dilations, np.int32
+        )
         return jax.lax.scan(step, [jax.lax.broadcast(x, shape) for x in initial], corners)[0]
 
 
@@ -115,7 +127,9 @@ def _pool(site: Site, x: Any) -> Any:
     start = reduction.identity(combiner, wide.dtype)
     if is_empty(x.shape) or is_empty(site.result.shape):
         return layout.full(site.result.shape, start.astype(x.dtype))
-    return convert(windows.reduce_window(wide, start, _COMBINERS[combiner], *_Windows.of(site)), x.dtype)
+    return convert(
+        windows.reduce_window(wide, start, _COMBINERS[combiner], *_Windows.of(site)), x.dtype
+    )
 
 
 def _combiner(select_prim: Any) -> str:
