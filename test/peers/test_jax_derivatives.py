@@ -100,6 +100,9 @@ def test_a_rule_that_closes_over_data():
         return jnp.sum(inner(w) ** 2)
 
     check_gradient(loss, X, X)
+    assert_same(
+        mlir_ad.jax.jit(lambda w: mlir_ad.jax.grad(loss)(w, X * w[0]))(X), jnp.asarray(2 * X * X)
+    )
 
 
 def test_reverse_mode_through_while_loop():

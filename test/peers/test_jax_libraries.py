@@ -8,13 +8,19 @@ import numpy as np
 import optimistix
 import pytest
 from jax_checks import check_gradient
-from running_examples import numbers_after, run_example
+from running_examples import EXAMPLES, numbers_after, run_example, run_snippets
 
 import mlir_ad as ad
 import mlir_ad.jax
 
 jax.config.update("jax_enable_x64", True)
 X = np.linspace(0.5, 2, 4)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/jax.md"])
+def test_docs(page):
+    with jax.enable_x64(False):
+        run_snippets(EXAMPLES.parent / page)
 
 
 def test_numpyro_posterior():

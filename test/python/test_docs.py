@@ -1,22 +1,22 @@
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from running_examples import run_snippets
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
     page
     for page in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text()
+    if "```python" in page.read_text() and page.name != "jax.md"
 ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_run(page):
-    snippets = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    exec(compile("\n".join(snippets), str(page), "exec"), {"__name__": "snippets"})
+    """Those that need JAX are run with the peers."""
+    run_snippets(page, lambda snippet: "import jax" not in snippet)
 
 
 def test_reference_is_current():

@@ -1,4 +1,4 @@
-"""Runs the programs of `examples/`, and reads what they print."""
+"""Runs the programs of `examples/` and of the docs, and reads what they print."""
 
 import re
 import subprocess
@@ -21,3 +21,10 @@ def numbers_after(label, output):
         float(n)
         for n in re.findall(r"-?[\d.]+(?:e[-+]\d+)?", output.split(label)[1].splitlines()[0])
     ]
+
+
+def run_snippets(page, is_wanted=lambda _: True):
+    snippets = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    text = "\n".join(filter(is_wanted, snippets))
+    assert text
+    exec(compile(text, str(page), "exec"), {"__name__": "snippets"})

@@ -48,7 +48,7 @@ def as_operand(leaf: Any, aval: Any) -> Any:
     if aval.dtype == jax.dtypes.float0:
         return np.zeros(aval.shape, bool)
     with releases.outside_traces():
-        return to_operand(np.asarray(as_words(leaf)))
+        return np.asarray(as_words(leaf), argument_type(leaf, aval).dtype)
 
 
 def argument_type(leaf: Any, aval: Any) -> ArrayType:

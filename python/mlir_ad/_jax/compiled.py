@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 
 from mlir_ad import _native
-from mlir_ad._core import options, trees
+from mlir_ad._core import options, order, trees
 from mlir_ad._core.array import Tracer
 from mlir_ad._core.staging import label_of, stage
 from mlir_ad._ir.function import link
@@ -18,7 +18,7 @@ from mlir_ad._ir.types import ArrayType
 from mlir_ad._jax import arrays, programs, releases, wrapping
 from mlir_ad._jax.programs import Arguments, Gradient, Program
 from mlir_ad._transforms.jit import Jitted, complete_static, jit
-from mlir_ad._transforms.lowered import KernelProfile, Lowered, Traced
+from mlir_ad._transforms.lowered import KernelProfile, LeafNumber, Lowered, Traced
 
 
 class _Linked(NamedTuple):
@@ -59,10 +59,12 @@ class Compiled(_native.Dispatcher):
 
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """Traces the function for these arguments, or for anything with their shapes and dtypes."""
-        linked = self._link(*self._take_apart(args, kwargs))
+        arguments, avals = self._take_apart(args, kwargs)
+        linked = self._link(arguments, avals)
         if linked is None:
             raise TypeError(f"cannot lower {label_of(self._fun)}, which closes over a traced value")
-        return Lowered(linked.traced, options.current(), self)
+        numbered = arguments.rebuild([*map(LeafNumber, range(len(avals)))])
+        return Lowered(linked.traced, options.current(), self, numbered)
 
     def profile(self) -> list[KernelProfile]:
         """The time of each kernel so far, slowest first. It needs `profile=True`."""
@@ -124,14 +126,15 @@ class Compiled(_native.Dispatcher):
     def _translate(
         self, program: Program, arguments: Arguments, avals: Sequence[Any], given: list[ArrayType]
     ) -> _Linked:
-        try:
-            (function, captures), _ = stage("jit", program.run, given, embeds=True)
-        except jax.errors.UnexpectedTracerError:
-            if not self._gradient:
-                raise
-            # A rule that closes over a traced value lasts only as long as JAX's trace does.
-            program = programs.plain(self._gradient.by_jax(self._fun), arguments, avals)
-            (function, captures), _ = stage("jit", program.run, given, embeds=True)
+        with order.shifted(-order.peek()):
+            try:
+                (function, captures), _ = stage("jit", program.run, given, embeds=True)
+            except jax.errors.UnexpectedTracerError:
+                if not self._gradient:
+                    raise
+                # A rule that closes over a traced value works only inside JAX's own derivative.
+                program = programs.plain(self._gradient.by_jax(self._fun), arguments, avals)
+                (function, captures), _ = stage("jit", program.run, given, embeds=True)
         types = function.argument_types, function.result_types
         structure = trees.flatten([*range(len(program.outputs))])[1]
         traced = Traced(link(function), *types, captures, structure, self._profiles)
@@ -162,7 +165,10 @@ class Compiled(_native.Dispatcher):
             return linked.build_result(program(*operands, *linked.traced.captures))
         if not self._gradient:
             return self._inlined(*args, **kwargs)
-        return wrapping.call_program(self._program(arguments, avals), arguments.leaves)
+        try:
+            return wrapping.call_program(self._program(arguments, avals), arguments.leaves)
+        except jax.errors.UnexpectedTracerError:
+            return self._gradient.by_jax(self._fun)(*args, **kwargs)
 
     def call_as_ours(self, /, *args: Any, **kwargs: Any) -> Any:
         """A call that takes and returns our arrays, and that our transformations see through."""

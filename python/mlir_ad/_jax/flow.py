@@ -8,6 +8,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
+
 from mlir_ad._jax import releases
 from mlir_ad._jax.releases import Jaxpr
 from mlir_ad._jax.table import ACTIVE, LINEAR, Marks, is_derived_by_jax
@@ -112,6 +114,10 @@ class Flow:
             return marks
         if name == "stop_gradient":
             return (union & LINEAR,)
+        if name in CUSTOM_CALLS and self._is_exact and any(marks[: params["num_consts"]]):
+            raise jax.errors.UnexpectedTracerError(
+                "a function with a custom rule closes over a value that is differentiated"
+            )
         if union & ACTIVE and name != "custom_vjp_call" and is_derived_by_jax(equation):
             return tuple(
                 union & LINEAR | ACTIVE * has for has in self.jvp(equation, marks).has_tangent

@@ -42,11 +42,15 @@ class Arguments(NamedTuple):
         triples = tuple((place, type(value), value) for place, value in static.items())
         return cls(leaves, structure, tuple(kwargs), triples)
 
-    def call(self, fun: Callable[..., Any], leaves: Sequence[Any]) -> Any:
+    def rebuild(self, leaves: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         args, values = self.structure.unflatten(leaves)
         kwargs: dict[Any, Any] = dict(zip(self.keywords, values, strict=True))
         for place, _, value in self.static:
             (args if isinstance(place, int) else kwargs)[place] = value
+        return args, kwargs
+
+    def call(self, fun: Callable[..., Any], leaves: Sequence[Any]) -> Any:
+        args, kwargs = self.rebuild(leaves)
         return fun(*args, **kwargs)
 
 

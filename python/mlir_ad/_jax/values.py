@@ -12,13 +12,13 @@ import numpy as np
 
 from mlir_ad._core.array import snapshot
 from mlir_ad._ir.scalar import Scalar
-from mlir_ad._ir.types import BOOL, ELEMENT_TYPES, UINT32, UINT64, ArrayType
+from mlir_ad._ir.types import BOOL, ELEMENT_TYPES, UINT32, UINT64, ArrayType, DType
 from mlir_ad._jax import releases
 from mlir_ad._primitives import layout
 from mlir_ad._primitives.elementwise import iota, map_elements
 from mlir_ad._primitives.indexing import Span, read_slice
 
-_KEY_DTYPES = {(1,): UINT32, (2,): UINT64}
+_KEY_DTYPES: dict[tuple[int, ...], DType] = {(1,): UINT32, (2,): UINT64}
 
 
 class UnsupportedError(NotImplementedError):

@@ -85,7 +85,7 @@ class _Windows(NamedTuple):
 
     def at_first_extreme(self, combiner: str, x: Any, values: Any, shape: Shape) -> Any:
         """From each window, the element of `values` where `x` has its first extreme."""
-        candidates = self.elements(*detach([x]), reduction.identity(combiner, x.dtype), shape)
+        candidates = self.elements(detach([x])[0], reduction.identity(combiner, x.dtype), shape)
         first = getattr(reductions, f"arg{combiner}")(candidates, -1, keepdims=True)
         is_chosen, zero = (
             ops.equal(first, iota(candidates.shape[-1:], 0)),
