@@ -192,6 +192,14 @@ def test_an_unknown_primitive_is_named_with_its_line():
         mlir_ad.jax.jit(model)(X)
 
 
+def test_an_error_of_tracing_names_the_argument():
+    def branch(mode, params):
+        return 1.0 if params["w"] > 0 else 0.0
+
+    with pytest.raises(jax.errors.TracerBoolConversionError, match=r"branch.*params\['w'\]"):
+        mlir_ad.jax.jit(branch, static_argnums=0)("fast", {"w": 1.0})
+
+
 def test_an_unknown_dtype_is_refused():
     with pytest.raises(mlir_ad.jax.UnsupportedError, match="float8_e5m2"):
         mlir_ad.jax.jit(lambda x: x.astype(jnp.float8_e5m2).astype(float))(X)

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.ode import odeint
 from jax_checks import assert_same, check_gradient
 
 import mlir_ad as ad
@@ -103,6 +104,18 @@ def test_a_rule_that_closes_over_data():
     assert_same(
         mlir_ad.jax.jit(lambda w: mlir_ad.jax.grad(loss)(w, X * w[0]))(X), jnp.asarray(2 * X * X)
     )
+
+
+def test_linear_call_and_odeint():
+    def halved(x):
+        return jax.custom_derivatives.linear_call(
+            lambda r, u: u / r, lambda r, u: 3 * u / r, 2.0, x
+        )
+
+    def decayed(x):
+        return odeint(lambda y, t, rate: -rate * y, x, jnp.arange(2.0), x[0])
+
+    check_gradient(lambda x: jnp.sum(halved(x) * decayed(x)), X)
 
 
 def test_reverse_mode_through_while_loop():

@@ -65,14 +65,30 @@ class Program(NamedTuple):
     closed_over: list[Any]
 
 
+def _with_users_names(
+    error: Exception, fun: Callable[..., Any], arguments: Arguments, avals: Sequence[Any]
+) -> Exception:
+    """JAX's error again, from a trace in which it sees the function's own name and parameters."""
+    places = [place for place, _, _ in arguments.static]
+    numbers, names = ([x for x in places if isinstance(x, kind)] for kind in (int, str))
+    try:
+        arguments.call(jax.jit(fun, static_argnums=numbers, static_argnames=names).trace, avals)
+    except type(error) as named:
+        return named
+    return error
+
+
 def _trace(
     fun: Callable[..., Any], arguments: Arguments, avals: Sequence[Any]
 ) -> tuple[Any, Any, list[Any]]:
-    def flat_function(*arguments_leaves: Any) -> Any:
-        return arguments.call(fun, arguments_leaves)
+    def flat_function(*leaves: Any) -> Any:
+        return arguments.call(fun, leaves)
 
     flat_function.__name__ = label_of(fun)
-    jaxpr, structure = releases.trace(flat_function, avals)
+    try:
+        jaxpr, structure = releases.trace(flat_function, avals)
+    except jax.errors.JAXTypeError as error:
+        raise _with_users_names(error, fun, arguments, avals) from None
     traced = [x for x in jaxpr.consts if isinstance(x, jax.core.Tracer)]
     if not traced:
         return jaxpr, structure, []
