@@ -26,14 +26,13 @@ def test_small_torch_models() -> None:
 
 
 def loss(w, x):
-    hidden = jax.nn.relu(jax.lax.conv(x, w, (2,), "SAME")) + np.linspace(
-        0, 1, 32, dtype="f4"
-    ).reshape(2, 4, 4)
+    features = jax.lax.conv_general_dilated(x, w, (2,), "SAME", None, None, ("NWC", "WIO", "NWC"))
+    hidden = jax.nn.relu(features) + np.linspace(0, 1, 32, dtype="f4").reshape(2, 4, 4)
     scores = jnp.tanh(hidden) @ jax.lax.stop_gradient(hidden).swapaxes(1, 2)
     return jnp.sum(jax.nn.logsumexp(scores, axis=-1))
 
 
-ARGS = [np.random.default_rng(0).normal(size=s).astype("f4") for s in [(4, 3, 3), (2, 3, 8)]]
+ARGS = [np.random.default_rng(0).normal(size=s).astype("f4") for s in [(3, 3, 4), (2, 8, 3)]]
 
 
 def differentiate(name: str) -> str:
