@@ -86,7 +86,7 @@ def scattered(how):
             x[i] = update if how == "set" else others[how](x[i], update)
         return [x]
 
-    return Case(function, reference, lambda n: [(4,), (n + 3,)], "rc"[: 1 + (how[0:2] not in "mi ma")])
+    return Case(function, reference, lambda n: [(4,), (n + 3,)], "r" if how in ("min", "max") else "rc")
 
 
 def rectangular(function, reference):
@@ -264,9 +264,8 @@ def test_single_precision_and_eager_calls(name, kind, n):
 
 @pytest.mark.parametrize("name", ["cholesky", "solve", "solve_transposed", "lu_tall", "lu_wide"])
 @pytest.mark.parametrize("kind", "rc")
-def test_matrices_that_threads_share(name, kind):
+def test_matrices_that_threads_share(name, kind, three_threads):
     case = CASES[name]
     args = draw_arguments(case, kind, 333, ())
     args[1:] = [np.tile(b, 50) for b in args[1:]]
-    with ad.config.override(threads=3):
-        assert_close(name, ad.jit(case.function)(*args), expected(case, args, ()), 1e-12)
+    assert_close(name, ad.jit(case.function)(*args), expected(case, args, ()), 1e-12)

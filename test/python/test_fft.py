@@ -16,12 +16,13 @@ def assert_near(got, wanted, dtype):
     assert np.linalg.norm(got - wanted) <= 8 * np.finfo(dtype).eps * np.linalg.norm(wanted)
 
 
+@pytest.mark.usefixtures("three_threads")
 @pytest.mark.parametrize("cpu", ["", "x86-64-v3", "x86-64-v2"])
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 def test_every_kind_of_length(dtype, cpu):
     """Each radix, Bluestein's method, the four-step method, and lines that leave lanes idle."""
     lengths = [*range(1, 80), 97, 128, 134, 243, 500, 512, 514, 1000, 1024, 4489, 10007, 65536]
-    with ad.config.override(cpu=cpu, threads=3):
+    with ad.config.override(cpu=cpu):
         for n in lengths:
             for rows in (1, 19):
                 z = signal(rows, n).astype(dtype)

@@ -185,7 +185,7 @@ def test_dynamic_sizes():
     def loss(a, b):
         return jnp.linalg.solve(a, b).sum() + jnp.linalg.svdvals(a[1:]).sum()
 
-    gradient = ad.jit(ad.grad(loss), dynamic_axes=({0: "n", 1: "n"}, {0: "m"}))
+    gradient = ad.jit(ad.grad(loss), dynamic_axes={"rows": (0, None), "columns": (1, None), "b": (None, 0)})
     for n in (2, 5):
         a, b = normal(n, n), normal(n)
         assert_close(gradient(a, b), differences(lambda a, b=b: loss(a, b), a), 1e-6)
