@@ -29,8 +29,13 @@ def adjoint(a):
     return a.conj().mT
 
 
+def namespace(a):
+    """Traced constants stay in the IR, where NumPy's would become arguments."""
+    return np if type(a) is np.ndarray else jnp
+
+
 def regular(a):
-    return a / 2 + np.sqrt(a.shape[-1]) * 2 * np.eye(*a.shape[-2:])
+    return a / 2 + a.shape[-1] ** 0.5 * 2 * namespace(a).eye(*a.shape[-2:], dtype=a.dtype)
 
 
 def hermitian(a):
@@ -39,7 +44,8 @@ def hermitian(a):
 
 def spread(a):
     """Its eigenvalues and singular values lie apart."""
-    return a / 4 + np.eye(*a.shape[-2:]) * np.arange(1, a.shape[-1] + 1)
+    xp = namespace(a)
+    return a / 4 + (xp.eye(*a.shape[-2:]) * (xp.arange(a.shape[-1]) + 1)).astype(a.dtype)
 
 
 def weighted(left, right):
@@ -86,7 +92,9 @@ def scattered(how):
             x[i] = update if how == "set" else others[how](x[i], update)
         return [x]
 
-    return Case(function, reference, lambda n: [(4,), (n + 3,)], "r" if how in ("min", "max") else "rc")
+    return Case(
+        function, reference, lambda n: [(4,), (n + 3,)], "r" if how in ("min", "max") else "rc"
+    )
 
 
 def rectangular(function, reference):
@@ -175,7 +183,8 @@ for op, shapes in {
         lambda a: scipy.linalg.lu_factor(np.roll(regular(a), 1, -2)),
     ),
     "qr": rectangular(
-        lambda a: linalg.qr(regular(a), False), lambda a: scipy.linalg.qr(regular(a), mode="economic")
+        lambda a: linalg.qr(regular(a), False),
+        lambda a: scipy.linalg.qr(regular(a), mode="economic"),
     ),
     "svd": rectangular(
         lambda a: singular_triples(*linalg.svd(spread(a), False)),
@@ -234,7 +243,9 @@ def check_back_end(case, args, batch, **options):
     tangents = [draw(random, x.shape, x.dtype.kind == "c") for x in args]
     cotangents = [draw(random, y.shape, y.dtype.kind == "c") for y in wanted if y.dtype.kind != "i"]
     (values, jvp, vjp, hessian), *samples = (
-        everything([x + k * STEP * v for x, v in zip(args, tangents, strict=True)], tangents, cotangents)
+        everything(
+            [x + k * STEP * v for x, v in zip(args, tangents, strict=True)], tangents, cotangents
+        )
         for k in (0, -2, -1, 1, 2)
     )
     assert_close("value", values, wanted, 1e-12)

@@ -73,7 +73,9 @@ def test_named_gradients():
 def test_kalman_filter_in_c(tmp_path):
     run_example("kalman/save.py", tmp_path / "kalman.o")
     header = (tmp_path / "kalman.h").read_text()
-    assert re.search(r"\*noise_kick,\s+const double \*noise_sensor,\s+const double \*positions", header)
+    assert re.search(
+        r"\*noise_kick,\s+const double \*noise_sensor,\s+const double \*positions", header
+    )
     command = ["clang-22", "-I.", EXAMPLES / "kalman/fit.c", "kalman.o", "-lm"]
     subprocess.run(command, cwd=tmp_path, check=True)
     output = subprocess.check_output(tmp_path / "a.out", text=True)

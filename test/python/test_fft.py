@@ -48,7 +48,9 @@ def test_lengths_axes_and_norms(name, norm):
 
     def run(fft, x):
         results = [getattr(fft, name)(x, n, 0, norm) for n in (None, 4, 15)]
-        return results + ([] if "h" in name else [getattr(fft, name + "2")(x, (4, 9), (2, 0), norm)])
+        return results + (
+            [] if "h" in name else [getattr(fft, name + "2")(x, (4, 9), (2, 0), norm)]
+        )
 
     assert_close(ad.jit(lambda x: run(jnp.fft, x))(x), run(np.fft, x))
 

@@ -90,7 +90,9 @@ def test_an_element_that_is_not_finite_spoils_its_own_matrix_alone(name, n):
 
 @pytest.mark.parametrize("n", [2, 8, 20])
 @pytest.mark.parametrize(
-    "solve", [jnp.linalg.solve, lambda a, b: jsl.solve(a, b, assume_a="pos")], ids=["lu", "cholesky"]
+    "solve",
+    [jnp.linalg.solve, lambda a, b: jsl.solve(a, b, assume_a="pos")],
+    ids=["lu", "cholesky"],
 )
 def test_a_singular_matrix_that_is_masked_out_spoils_no_gradient(solve, n):
     a, b = definite(normal(3, n, n)), normal(3, n, 1)
@@ -185,7 +187,9 @@ def test_dynamic_sizes():
     def loss(a, b):
         return jnp.linalg.solve(a, b).sum() + jnp.linalg.svdvals(a[1:]).sum()
 
-    gradient = ad.jit(ad.grad(loss), dynamic_axes={"rows": (0, None), "columns": (1, None), "b": (None, 0)})
+    gradient = ad.jit(
+        ad.grad(loss), dynamic_axes={"rows": (0, None), "columns": (1, None), "b": (None, 0)}
+    )
     for n in (2, 5):
         a, b = normal(n, n), normal(n)
         assert_close(gradient(a, b), differences(lambda a, b=b: loss(a, b), a), 1e-6)
@@ -231,6 +235,8 @@ def test_a_pickle_whose_code_calls_numpy_back():
         others = la.qr(a)[1], jsl.solve_triangular(a, a[1]), jnp.sort(x)[3]
         return sum(part.sum() for part in parts + others)
 
-    stored = pickle.loads((Path(__file__).parent / "samples/format-2-callbacks.pickle").read_bytes())
+    stored = pickle.loads(
+        (Path(__file__).parent / "samples/format-2-callbacks.pickle").read_bytes()
+    )
     args = definite(normal(4, 4)), normal(70)
     assert_close(stored(*args), ad.value_and_grad(function)(*args), 1e-9)

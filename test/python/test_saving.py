@@ -54,7 +54,9 @@ def test_parameters_whose_names_c_has_taken(tmp_path):
 
     saved = ad.jit(function, dynamic_axes=(None, None, None, 0, None, None, None))
     saved.lower(1.0, 1.0, 1.0, np.ones(2), 1.0, 1.0, 1.0).save(tmp_path / "f.o")
-    names = re.findall(r"(\w+)[,)]", (tmp_path / "f.h").read_text().split(" ad_f(")[1].split("{")[0])
+    names = re.findall(
+        r"(\w+)[,)]", (tmp_path / "f.h").read_text().split(" ad_f(")[1].split("{")[0]
+    )
     assert names == [
         *("session", "int_", "I", "session_", "x", "x_size0", "x_size0_"),
         *("argument5", "rest_0", "result0"),

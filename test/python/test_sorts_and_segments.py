@@ -20,7 +20,19 @@ def awkward_keys(dtype, n):
 
 
 @pytest.mark.parametrize(
-    "dtype", ["bool", "int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"]
+    "dtype",
+    [
+        "bool",
+        "int8",
+        "uint8",
+        "int32",
+        "uint32",
+        "int64",
+        "uint64",
+        "float16",
+        "float32",
+        "float64",
+    ],
 )
 def test_sorts_are_stable_in_both_directions(dtype):
     for n in (1, 7, 100, 5000):
@@ -39,9 +51,15 @@ def test_top_k_of_too_few_elements():
         ad.jit(lambda x: lax.top_k(x, 3), dynamic_axes=0)(np.ones(2))
 
 
-@pytest.mark.parametrize(("name", "ufunc", "start"), [
-    ("sum", np.add, 0), ("prod", np.multiply, 1), ("min", np.minimum, np.inf), ("max", np.maximum, -np.inf)
-])
+@pytest.mark.parametrize(
+    ("name", "ufunc", "start"),
+    [
+        ("sum", np.add, 0),
+        ("prod", np.multiply, 1),
+        ("min", np.minimum, np.inf),
+        ("max", np.maximum, -np.inf),
+    ],
+)
 @pytest.mark.parametrize("shape", [(9,), (40_000, 20)])
 def test_segments(name, ufunc, start, shape):
     data, ids = 1 + normal(*shape) / 100, np.arange(shape[0]) ** 2 % 11 - 1
@@ -68,4 +86,8 @@ def test_a_product_with_zeros():
     def product(x):
         return ad.ops.segment_prod(x, np.zeros(3, int)).sum()
 
-    assert ad.jit(ad.hessian(product))(np.array([0.0, 0, 5])).tolist() == [[0, 5, 0], [5, 0, 0], [0] * 3]
+    assert ad.jit(ad.hessian(product))(np.array([0.0, 0, 5])).tolist() == [
+        [0, 5, 0],
+        [5, 0, 0],
+        [0] * 3,
+    ]
