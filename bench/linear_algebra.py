@@ -205,8 +205,10 @@ SIDES = [30, 100, 300, 1000]
 CLASSES = {
     "batches": [sized(w, *s) for w in (solve, cholesky, inv, qr, eigh, svd) for s in BATCHES],
     "filters": [sized(kalman, 4, 2), sized(kalman, 8, 4), sized(kalman_batch, 64, 4, 2), ilqr],
-    "large": [sized(w, n) for w in (solve, cholesky, inv, qr, eigh, svd) for n in SIDES]
-    + [sized(shared_solve, 500, 100)],
+    "large": [
+        *(sized(w, n) for w in (solve, cholesky, inv, qr, eigh, svd) for n in SIDES),
+        sized(shared_solve, 500, 100),
+    ],
     "fft": [sized(fft, n) for n in (1000, 65536, 100_003)]
     + [sized(fft, 256, 1024), sized(rfft, 64, 4096), sized(fft2, 256, 256)],
     "sorts": [sized(sort, 1000), sized(sort, 1_000_000), sized(sort, 500, 200)]

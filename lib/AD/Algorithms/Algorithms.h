@@ -1,4 +1,5 @@
-// Each algorithm, for one element of the batch. It takes views of the operands, and gives the results.
+// Each algorithm, for one element of the batch. It takes views of the operands, and gives the
+// results.
 
 #ifndef AD_ALGORITHMS_ALGORITHMS_H
 #define AD_ALGORITHMS_ALGORITHMS_H

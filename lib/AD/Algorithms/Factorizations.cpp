@@ -22,9 +22,9 @@ Arrays ad::emitAlgorithm(Procedure &p, CholeskyOp, ArrayRef<Array> operands) {
   Array l = createIdentity(p, n, n, a.getElement());
   Variable isDefinite(p, p.truth(true));
   p.loop(n, [&](Index j) {
-    Scalar square =
-        subtractTerms(p, a(j, j).real, first, j, [&](Index k) { return getSquaredModulus(l(j, k)); })
-            .real;
+    Scalar square = subtractTerms(p, a(j, j).real, first, j, [&](Index k) {
+                      return getSquaredModulus(l(j, k));
+                    }).real;
     // An element that is not finite ends up here.
     Scalar isUsable = isFinite(square);
     isUsable = isUsable & (square > square.like(0));

@@ -48,7 +48,8 @@ static void transform(Procedure &p, Array &x, bool isInverse) {
   ImplicitLocOpBuilder &b = p.builder;
   Index n = x.getRows();
   auto toReal = [&](Index i) -> Scalar {
-    return {b, arith::SIToFPOp::create(b, b.getF64Type(), p.toInteger(i, b.getI64Type()).getValue())};
+    return {b,
+            arith::SIToFPOp::create(b, b.getF64Type(), p.toInteger(i, b.getI64Type()).getValue())};
   };
   Array roots(p, n, x.getElement()), joined(p, n, x.getElement());
   roots.fill([&](Index k, Index) {

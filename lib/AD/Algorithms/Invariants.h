@@ -3,8 +3,6 @@
 #ifndef AD_ALGORITHMS_INVARIANTS_H
 #define AD_ALGORITHMS_INVARIANTS_H
 
-
-
 namespace mlir::ad {
 
 /// Moves each factorization under `root` out of the loops that it does not depend on, together

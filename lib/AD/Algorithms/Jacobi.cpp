@@ -1,5 +1,5 @@
-// Eigenvalues and singular values by Jacobi's method. Unlike the QR algorithm it does the same steps
-// for every matrix, and only their number varies.
+// Eigenvalues and singular values by Jacobi's method. Unlike the QR algorithm it does the same
+// steps for every matrix, and only their number varies.
 
 #include "AD/Algorithms/Algorithms.h"
 
@@ -25,11 +25,16 @@ struct Rotation {
     return {cosine, tangent * cosine, square * ratio};
   }
 
-  void apply(Procedure &p, Array &a, Index first, Index second) const {
+  /// If it `mirrors`, the two rows become the conjugates of the columns, but for where they cross.
+  void apply(Procedure &p, Array &a, Index first, Index second, bool mirrors = false) const {
     p.loop(a.getRows(), [&](Index i) {
       Number x = a(i, first), y = a(i, second), keptX = x * cosine, keptY = y * cosine;
-      a.set(i, first, keptX - y * conj(sine));
-      a.set(i, second, keptY + x * sine);
+      for (auto [column, turned] :
+           {std::pair{first, keptX - y * conj(sine)}, {second, keptY + x * sine}}) {
+        a.set(i, column, turned);
+        if (mirrors)
+          a.set(column, i, conj(turned));
+      }
     });
   }
 
@@ -111,10 +116,8 @@ Arrays ad::emitAlgorithm(Procedure &p, EighOp, ArrayRef<Array> operands) {
     forEachPair(p, n, [&](Index i, Index j) {
       Scalar first = a(i, i).real, second = a(j, j).real, isNeeded = isCoupled(i, j);
       Rotation rotation = Rotation::find(first, second, a(i, j), isNeeded);
-      rotation.apply(p, a, i, j);
+      rotation.apply(p, a, i, j, /*mirrors=*/true);
       rotation.apply(p, vectors, i, j);
-      for (Index row : {i, j})
-        p.loop(n, [&](Index k) { a.set(row, k, conj(a(k, row))); });
       a.set(i, i, first - rotation.shift);
       a.set(j, j, second + rotation.shift);
       a.set(i, j, first.like(0));

@@ -88,7 +88,8 @@ static std::optional<int64_t> estimateWork(Operation *op) {
                                       SmallVector<Type>(op->getResultTypes()))) {
     auto tensor = dyn_cast<RankedTensorType>(type);
     ArrayRef<int64_t> core = tensor ? tensor.getShape().drop_front(batch) : ArrayRef<int64_t>();
-    if (core.empty() || llvm::any_of(core, [](int64_t n) { return n < 1 || n > kMostUnrolledWork; }))
+    if (core.empty() ||
+        llvm::any_of(core, [](int64_t n) { return n < 1 || n > kMostUnrolledWork; }))
       return std::nullopt;
     longest = std::max(longest, core.front());
     elements = std::max(elements, ShapedType::getNumElements(core));
@@ -137,7 +138,8 @@ static Value transformEachAxis(ImplicitLocOpBuilder &b, FftOp op, bool isParalle
     auto order = llvm::to_vector(llvm::seq(rank));
     std::swap(order[axis], order.back());
     x = permute(b, x, order);
-    x = permute(b, transformLast(x, nullptr, getElementTypeOrSelf(x), getSizes(b, x).back()), order);
+    x = permute(b, transformLast(x, nullptr, getElementTypeOrSelf(x), getSizes(b, x).back()),
+                order);
   }
   return op.getLength() ? transformLast(x, op.getLength(), element, lastSize) : x;
 }

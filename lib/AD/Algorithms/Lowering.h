@@ -3,8 +3,6 @@
 #ifndef AD_ALGORITHMS_LOWERING_H
 #define AD_ALGORITHMS_LOWERING_H
 
-
-
 namespace mlir::ad {
 
 /// The loop over the batch is an `scf.forall` if it `isParallel`, and else a nest of `scf.for`.

@@ -7,7 +7,9 @@
 using namespace mlir;
 using namespace mlir::ad;
 
-Number Number::split(Scalar value) { return value.isComplex() ? Number(re(value), im(value)) : value; }
+Number Number::split(Scalar value) {
+  return value.isComplex() ? Number(re(value), im(value)) : value;
+}
 
 Value Number::join(Type type) const {
   return (isa<ComplexType>(type) ? makeComplex(real, getImaginary()) : real).getValue();
@@ -91,7 +93,9 @@ Number ad::avoidZero(const Number &a) {
   return {where(vanishes, a.real.like(1), a.real), a.imaginary};
 }
 
-Scalar ad::operator!(Scalar condition) { return condition.apply<arith::XOrIOp>(condition.like(-1)); }
+Scalar ad::operator!(Scalar condition) {
+  return condition.apply<arith::XOrIOp>(condition.like(-1));
+}
 Scalar ad::sqrt(Scalar real) { return real.apply<math::SqrtOp>(); }
 Scalar ad::max(Scalar a, Scalar b) { return where(a > b, a, b); }
 

@@ -37,7 +37,8 @@ private:
 
   /// Emits `body` into `block`, which gets an argument for each slot that the body changes. Returns
   /// those slots, and appends their last values to `yielded`.
-  SmallVector<size_t> emitBody(Block &block, function_ref<void()> body, SmallVector<Value> &yielded);
+  SmallVector<size_t> emitBody(Block &block, function_ref<void()> body,
+                               SmallVector<Value> &yielded);
 
   bool unrolls;
   /// The current value of each variable and array.

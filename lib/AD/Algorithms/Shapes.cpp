@@ -17,7 +17,8 @@ int64_t ad::getBatchRank(Operation *op) {
 
 static Value getRhs(Operation *op) {
   return llvm::TypeSwitch<Operation *, Value>(op)
-      .Case<SolveOp, TriangularSolveOp, TridiagonalSolveOp>([](auto solve) { return solve.getRhs(); })
+      .Case<SolveOp, TriangularSolveOp, TridiagonalSolveOp>(
+          [](auto solve) { return solve.getRhs(); })
       .Default(Value());
 }
 
@@ -64,7 +65,8 @@ void ad::assertSizesAgree(ImplicitLocOpBuilder &b, Operation *op) {
     Value left = Index(b, x).getValue();
     Value holds = b.createOrFold<arith::CmpIOp>(predicate, left, Index(b, y).getValue());
     if (!matchPattern(holds, m_One()))
-      cf::AssertOp::create(b, holds, ("'" + op->getName().getStringRef() + "' got " + problem).str());
+      cf::AssertOp::create(b, holds,
+                           ("'" + op->getName().getStringRef() + "' got " + problem).str());
   };
   auto requireEqual = [&](OpFoldResult x, OpFoldResult y) {
     require(Predicate::eq, x, y, "sizes that do not agree");
@@ -72,7 +74,8 @@ void ad::assertSizesAgree(ImplicitLocOpBuilder &b, Operation *op) {
   Sizes model = getSizes(b, op->getOperand(0));
   SmallVector<Sizes> results = getResultSizes(b, op);
   for (auto [result, sizes] : llvm::zip_equal(op->getResults(), results))
-    for (auto [stated, size] : llvm::zip_equal(cast<ShapedType>(result.getType()).getShape(), sizes))
+    for (auto [stated, size] :
+         llvm::zip_equal(cast<ShapedType>(result.getType()).getShape(), sizes))
       if (ShapedType::isStatic(stated))
         requireEqual(b.getIndexAttr(stated), size);
   if (auto fft = dyn_cast<FftOp>(op)) {
@@ -86,7 +89,8 @@ void ad::assertSizesAgree(ImplicitLocOpBuilder &b, Operation *op) {
     require(Predicate::sle, results[0].back(), model.back(), "fewer elements than it must give");
   if (isa<LuOp, QrOp, SvdOp>(op))
     return;
-  // Every size of the other ops' operands is one of the batch, or n, but for the right sides' count.
+  // Every size of the other ops' operands is one of the batch, or n, but for the right sides'
+  // count.
   int64_t batch = getBatchRank(op);
   for (OpOperand &operand : op->getOpOperands()) {
     Sizes sizes = getSizes(b, operand.get());

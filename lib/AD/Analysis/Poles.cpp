@@ -169,9 +169,10 @@ private:
     }
     // What a custom rule or a function without a body stands for may have any pole.
     if (analysis.calls.getCallee(op) ||
-        isa<EighOp, SvdOp, math::AcosOp, math::AcoshOp, math::AsinOp, math::Atan2Op, math::AtanhOp, complex::AbsOp,
-            complex::AngleOp, complex::Atan2Op, complex::Log1pOp, complex::LogOp, complex::PowOp,
-            complex::PowiOp, complex::RsqrtOp, complex::SignOp, complex::SqrtOp>(op))
+        isa<EighOp, SvdOp, math::AcosOp, math::AcoshOp, math::AsinOp, math::Atan2Op, math::AtanhOp,
+            complex::AbsOp, complex::AngleOp, complex::Atan2Op, complex::Log1pOp, complex::LogOp,
+            complex::PowOp, complex::PowiOp, complex::RsqrtOp, complex::SignOp, complex::SqrtOp>(
+            op))
       return kSteep;
     return 0;
   }

@@ -69,7 +69,8 @@ static SmallVector<SizeSource, 2> getEqualSizes(Value tensor, int64_t dim) {
       .Case<SolveOp, TriangularSolveOp, TridiagonalSolveOp>([&](auto op) { add(op.getRhs(), dim); })
       .Case([&](CholeskyOp op) { add(op.getMatrix(), dim); })
       .Case([&](FftOp op) {
-        if (dim + 1 < type.getRank() || type.getElementType() == getElementTypeOrSelf(op.getInput()))
+        if (dim + 1 < type.getRank() ||
+            type.getElementType() == getElementTypeOrSelf(op.getInput()))
           add(op.getInput(), dim);
         else if (op.getLength())
           equal.push_back(getSizeSource(op.getLength()));

@@ -28,7 +28,8 @@ llvm::Error write(StringRef path, StringRef contents) {
 }
 
 llvm::Error writeRoutines(StringRef path) {
-  return write(path, StringRef(adRoutinesStart, uintptr_t(adRoutinesEnd) - uintptr_t(adRoutinesStart)));
+  return write(path,
+               StringRef(adRoutinesStart, uintptr_t(adRoutinesEnd) - uintptr_t(adRoutinesStart)));
 }
 
 llvm::Error writeObject(StringRef path, StringRef object, bool callsRoutines) {
@@ -55,8 +56,8 @@ llvm::Error linkShared(StringRef path, StringRef object, bool callsRoutines) {
   llvm::ErrorOr<std::string> compiler = llvm::sys::findProgramByName(name);
   // A compiler takes a relative path that starts with '@' or '-' for options.
   if (!compiler || llvm::sys::fs::make_absolute(output) ||
-      llvm::sys::ExecuteAndWait(*compiler,
-                                {*compiler, "-shared", "-o", output, temporary, archive, "-lm"}) != 0)
+      llvm::sys::ExecuteAndWait(
+          *compiler, {*compiler, "-shared", "-o", output, temporary, archive, "-lm"}) != 0)
     return llvm::createStringError(
         "cannot link with '" + name +
         "'; set CC to a C compiler for the target, or ask for a '.o' file");
@@ -107,13 +108,15 @@ LogicalResult compileToFile(OwningOpRef<ModuleOp> module, StringRef path,
   }
 
   // The routines are compiled for this machine's architecture alone.
-  if (llvm::Triple(target->triple).getArch() != llvm::Triple(llvm::sys::getProcessTriple()).getArch())
+  if (llvm::Triple(target->triple).getArch() !=
+      llvm::Triple(llvm::sys::getProcessTriple()).getArch())
     lowerAlgorithms(*module, /*isParallel=*/true);
   if (failed(runSteps(*module, options, codegen::Step::ConvertToLLVM)))
     return failure();
-  bool callsRoutines = llvm::any_of(module->getOps<SymbolOpInterface>(), [](SymbolOpInterface symbol) {
-    return symbol.getName().starts_with(routines::namePrefix);
-  });
+  bool callsRoutines =
+      llvm::any_of(module->getOps<SymbolOpInterface>(), [](SymbolOpInterface symbol) {
+        return symbol.getName().starts_with(routines::namePrefix);
+      });
   FailureOr<LLVMCode> code = LLVMCode::translate(*module);
   if (failed(code))
     return failure();

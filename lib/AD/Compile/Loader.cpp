@@ -15,9 +15,15 @@ namespace orc = llvm::orc;
 
 orc::SymbolMap getRoutines(orc::LLJIT &jit) {
   using namespace routines;
-  constexpr std::pair<const char *, Routine *> all[] = {
-      {"cholesky", cholesky}, {"eigh", eigh}, {"fft", fft}, {"lu", lu}, {"qr", qr}, {"solve", solve},
-      {"sort", routines::sort}, {"svd", svd}, {"triangular_solve", triangularSolve}};
+  constexpr std::pair<const char *, Routine *> all[] = {{"cholesky", cholesky},
+                                                        {"eigh", eigh},
+                                                        {"fft", fft},
+                                                        {"lu", lu},
+                                                        {"qr", qr},
+                                                        {"solve", solve},
+                                                        {"sort", routines::sort},
+                                                        {"svd", svd},
+                                                        {"triangular_solve", triangularSolve}};
   orc::SymbolMap symbols;
   for (auto [name, routine] : all)
     symbols[jit.mangleAndIntern(std::string(namePrefix) + name)] = {
@@ -35,7 +41,8 @@ orc::LLJIT &jit() {
     for (const char *name : {"libm.so.6", "libgcc_s.so.1"})
       made->getProcessSymbolsJITDylib()->addGenerator(
           llvm::cantFail(orc::DynamicLibrarySearchGenerator::Load(name, 0)));
-    llvm::cantFail(made->getProcessSymbolsJITDylib()->define(orc::absoluteSymbols(getRoutines(*made))));
+    llvm::cantFail(
+        made->getProcessSymbolsJITDylib()->define(orc::absoluteSymbols(getRoutines(*made))));
     return made.release();
   }();
   return *shared;

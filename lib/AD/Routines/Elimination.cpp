@@ -34,7 +34,8 @@ bool factorCholesky(const Call &call, const Lapack &lapack, T *a, int64_t n) {
     double work = double(width) * double(rest);
     call.runTasks(work * double(width), rest, [&](int64_t index, int64_t tasks) {
       int64_t from = rest * index / tasks, to = rest * (index + 1) / tasks;
-      lapack(Name::trsm, 'L', 'U', 'C', 'N', width, to - from, T(1), corner, n, right + from * n, n);
+      lapack(Name::trsm, 'L', 'U', 'C', 'N', width, to - from, T(1), corner, n, right + from * n,
+             n);
     });
     call.runTasks(work * double(rest), rest, [&](int64_t index, int64_t tasks) {
       // Equal areas of the triangle.
@@ -67,8 +68,8 @@ void factorLu(const Call &call, const Lapack &lapack, T *a, int64_t m, int64_t n
       T *own = a + (end + from) * m;
       lapack(Name::laswp, count, own, m, k + 1, end, pivots, 1);
       lapack(Name::trsm, 'L', 'L', 'N', 'U', width, count, T(1), corner, m, own + k, m);
-      lapack(Name::gemm, 'N', 'N', m - end, count, width, T(-1), corner + width, m, own + k, m, T(1),
-             own + end, m);
+      lapack(Name::gemm, 'N', 'N', m - end, count, width, T(-1), corner + width, m, own + k, m,
+             T(1), own + end, m);
     });
   }
 }

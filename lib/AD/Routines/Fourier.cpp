@@ -1,8 +1,10 @@
-// Reduces every Fourier transform to batches of short complex ones, which fill the lanes of vectors.
+// Reduces every Fourier transform to batches of short complex ones, which fill the lanes of
+// vectors.
 
 #include "AD/Routines/Butterflies.h"
 #include "AD/Routines/Tables.h"
 
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -13,6 +15,8 @@ namespace {
 constexpr int64_t longestDirectLine = 512;
 /// A shorter line is not worth that, even if it leaves lanes idle.
 constexpr int64_t shortestSplitLine = 64;
+/// Tasks share each of fewer lines.
+constexpr int64_t fewestLinesForTasks = 8;
 
 /// exp(-2πi k / n), from an angle of at most π/4, so that the symmetries are exact.
 template <typename T>
@@ -88,26 +92,32 @@ private:
     }
   }
 
-  void transform(const Lines<T> &job) {
+  void transform(Lines<T> job) {
     if (call.hasFailed())
       return;
     int64_t n = job.length;
     if (!hasOnlyFactorsUpTo(n, largestRadix))
       return transformByConvolution(job);
     bool hasRows = job.sheets == 1 && job.fromStrides.element == 1 && job.toStrides.element == 1;
-    if (hasRows && (n > longestDirectLine || (n >= shortestSplitLine && 2 * job.lines <= code.lanes)))
+    if (hasRows &&
+        (n > longestDirectLine || (n >= shortestSplitLine && 2 * job.lines <= code.lanes)))
       return transformAsMatrices(job);
+    Table roots = getRoots(n, n);
+    job.roots = roots.data<C>();
     transformDirectly(job);
   }
 
-  void transformDirectly(Lines<T> job) {
-    int64_t n = job.length, groups = job.sheets * ((job.lines + code.lanes - 1) / code.lanes);
-    Table roots = getRoots(n, n);
-    job.roots = roots.data<C>();
-    call.divide(groups, 40 * double(n) * std::log2(double(2 * n)), 2 * n * code.lanes * sizeof(C),
-                [&](int64_t from, int64_t to, char *scratch) {
-                  code.transform(job, from, to, scratch);
-                });
+  int64_t countGroups(const Lines<T> &job) const {
+    return job.sheets * ((job.lines + code.lanes - 1) / code.lanes);
+  }
+
+  /// For a group of lines.
+  static double countOperations(int64_t n) { return 40 * double(n) * std::log2(double(2 * n)); }
+
+  void transformDirectly(const Lines<T> &job) {
+    call.divide(
+        countGroups(job), countOperations(job.length), 2 * job.length * code.lanes * sizeof(C),
+        [&](int64_t from, int64_t to, char *scratch) { code.transform(job, from, to, scratch); });
   }
 
   /// The four-step method: along the columns, times twiddles, along the rows, and transposed.
@@ -122,12 +132,44 @@ private:
     });
     // The lines of the second step lie side by side, a few more apart than a power of 2.
     int64_t pitch = rows + code.lanes;
-    Temporary<C> middle(call, job.lines * columns * pitch);
-    transformDirectly({job.from, middle.get(), {job.fromStrides.line, 1, columns},
-                       {columns * pitch, pitch, 1}, job.lines, columns, rows, job.isInverse, nullptr,
-                       twiddles.data<C>()});
-    transformDirectly({middle.get(), job.to, {columns * pitch, 1, pitch},
-                       {job.toStrides.line, 1, rows}, job.lines, rows, columns, job.isInverse});
+    Table columnRoots = getRoots(rows, rows), rowRoots = getRoots(columns, columns);
+    auto getSteps = [&](int64_t first, int64_t count, C *middle) {
+      Strides from{job.fromStrides.line, 1, columns}, to{job.toStrides.line, 1, rows};
+      return std::array<Lines<T>, 2>{{{job.from + first * from.sheet,
+                                       middle,
+                                       from,
+                                       {columns * pitch, pitch, 1},
+                                       count,
+                                       columns,
+                                       rows,
+                                       job.isInverse,
+                                       columnRoots.data<C>(),
+                                       twiddles.data<C>()},
+                                      {middle,
+                                       job.to + first * to.sheet,
+                                       {columns * pitch, 1, pitch},
+                                       to,
+                                       count,
+                                       rows,
+                                       columns,
+                                       job.isInverse,
+                                       rowRoots.data<C>()}}};
+    };
+    if (job.lines < fewestLinesForTasks) {
+      Temporary<C> middle(call, job.lines * columns * pitch);
+      for (const Lines<T> &step : getSteps(0, job.lines, middle.get()))
+        transformDirectly(step);
+      return;
+    }
+    // A task takes whole lines, so that what lies between the steps stays in its cache.
+    Layout layout;
+    auto middle = layout.add<C>(columns * pitch), lanes = layout.add<C>(2 * columns * code.lanes);
+    call.forEach(job.lines, countOperations(n) / code.lanes, layout.bytes,
+                 [&](const Call &, int64_t line, char *scratch) {
+                   for (const Lines<T> &step : getSteps(line, 1, middle.in(scratch)))
+                     code.transform(step, 0, countGroups(step),
+                                    reinterpret_cast<char *>(lanes.in(scratch)));
+                 });
   }
 
   /// Bluestein's method: jk = (j² + k² - (k - j)²) / 2 makes the transform a convolution.
@@ -151,7 +193,9 @@ private:
         });
     const C *kernel = kernelTable.data<C>();
     Temporary<C> padded(call, count * m);
-    auto multiply = [](C a, C b) { return C{a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; };
+    auto multiply = [](C a, C b) {
+      return C{a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    };
     auto orient = [sign = T(job.isInverse ? -1 : 1)](C a) { return C{a.re, sign * a.im}; };
     auto locate = [&](int64_t i, Strides strides) {
       return i / job.lines * strides.sheet + i % job.lines * strides.line;

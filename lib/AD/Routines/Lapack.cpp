@@ -53,9 +53,10 @@ void useScipyOpenBlas(const char *path) { snprintf(scipyPath, sizeof scipyPath, 
 Lapack::Lapack(Call &call) {
   pthread_once(&loading, load);
   if (!isLoaded) {
-    call.fail(AD_ERROR_HOST, *scipyPath ? "cannot load the OpenBLAS of the package scipy-openblas32"
-                                        : "a matrix of this size needs LAPACK, and 'liblapack.so.3' "
-                                          "cannot be loaded; install OpenBLAS");
+    call.fail(AD_ERROR_HOST, *scipyPath
+                                 ? "cannot load the OpenBLAS of the package scipy-openblas32"
+                                 : "a matrix of this size needs LAPACK, and 'liblapack.so.3' "
+                                   "cannot be loaded; install OpenBLAS");
     return;
   }
   if (double(call.size(0, -2)) * double(call.size(0, -1)) > INT_MAX) {

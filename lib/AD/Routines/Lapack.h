@@ -12,7 +12,18 @@ namespace mlir::ad::routines {
 
 /// The names for real numbers. Those for complex ones may differ, as `heevd` does from `syevd`.
 enum class Name : uint8_t {
-  gemm, syrk, trsm, trsv, laswp, potrf, getrf, geqrf, orgqr, syevd, gesdd, count
+  gemm,
+  syrk,
+  trsm,
+  trsv,
+  laswp,
+  potrf,
+  getrf,
+  geqrf,
+  orgqr,
+  syevd,
+  gesdd,
+  count
 };
 
 template <typename T>

@@ -168,7 +168,8 @@ void svd(AdContext *context, const AdArray *arrays, int64_t options) {
         vh.setFromColumns(vhColumns.in(scratch));
       }
     };
-    call.forEach(call.countBatch(2), double(m * n) * double(20 * rank + 1000), layout.bytes, factor);
+    call.forEach(call.countBatch(2), double(m * n) * double(20 * rank + 1000), layout.bytes,
+                 factor);
   });
 }
 

@@ -1,4 +1,5 @@
-// Sorts with the standard library. Each key is joined with its position, which makes the order stable.
+// Sorts with the standard library. Each key is joined with its position, which makes the order
+// stable.
 
 #include "AD/Routines/Call.h"
 

@@ -22,13 +22,34 @@ struct Triangle {
 
   /// Overwrites `count` columns of a matrix that has `columns`.
   void solve(const Lapack &lapack, T *x, int64_t count, int64_t columns) const {
-    char side = isUpper ? 'L' : 'U', diagonal = hasUnitDiagonal ? 'U' : 'N';
     if (count == 1)
-      lapack(Name::trsv, side, isTransposed ? 'N' : 'T', diagonal, n, a, n, x, columns);
+      lapack(Name::trsv, getSide(), isTransposed ? 'N' : 'T', getDiagonal(), n, a, n, x, columns);
     else
-      lapack(Name::trsm, 'R', side, isTransposed ? 'T' : 'N', diagonal, count, n, T(1), a, n, x,
-             columns);
+      solveRows(lapack, 0, n, x, count, columns);
   }
+
+  /// Halves the rows, since OpenBLAS multiplies a fifth faster than it substitutes.
+  void solveRows(const Lapack &lapack, int64_t first, int64_t rows, T *x, int64_t count,
+                 int64_t columns) const {
+    constexpr int64_t mostRows = 64, granule = 8;
+    char order = isTransposed ? 'T' : 'N';
+    if (rows <= mostRows)
+      return lapack(Name::trsm, 'R', getSide(), order, getDiagonal(), count, rows, T(1),
+                    a + first * n + first, n, x + first * columns, columns);
+    int64_t half = rows / 2 / granule * granule;
+    std::pair early{first, half}, late{first + half, rows - half};
+    if (isUpper != isTransposed)
+      std::swap(early, late);
+    solveRows(lapack, early.first, early.second, x, count, columns);
+    const T *block =
+        a + (isTransposed ? early.first * n + late.first : late.first * n + early.first);
+    lapack(Name::gemm, 'N', order, count, late.second, early.second, T(-1),
+           x + early.first * columns, columns, block, n, T(1), x + late.first * columns, columns);
+    solveRows(lapack, late.first, late.second, x, count, columns);
+  }
+
+  char getSide() const { return isUpper ? 'L' : 'U'; }
+  char getDiagonal() const { return hasUnitDiagonal ? 'U' : 'N'; }
 
   const T *a;
   int64_t n;
@@ -63,11 +84,12 @@ struct Systems {
     constexpr int64_t granule = 16, partBytes = 256 << 10, fewestColumns = 512;
     int64_t granules = (columns + granule - 1) / granule;
     int64_t step = std::max<int64_t>(fewestColumns, partBytes / sizeof(T) / n / granule * granule);
-    own.runTasks(double(n * (n + 32)) * double(columns), granules, [&](int64_t index, int64_t tasks) {
-      int64_t end = std::min(columns, granules * (index + 1) / tasks * granule);
-      for (int64_t first = granules * index / tasks * granule; first < end; first += step)
-        body(first, std::min(step, end - first));
-    });
+    own.runTasks(
+        double(n * (n + 32)) * double(columns), granules, [&](int64_t index, int64_t tasks) {
+          int64_t end = std::min(columns, granules * (index + 1) / tasks * granule);
+          for (int64_t first = granules * index / tasks * granule; first < end; first += step)
+            body(first, std::min(step, end - first));
+        });
   }
 
   void fillUndefined(const T *b, T *x) const {

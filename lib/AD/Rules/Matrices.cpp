@@ -10,7 +10,9 @@ using namespace mlir::ad;
 
 using Predicate = arith::CmpIPredicate;
 
-static bool isComplex(Tangent x) { return x.getValue() && isa<ComplexType>(x.getValue().getType()); }
+static bool isComplex(Tangent x) {
+  return x.getValue() && isa<ComplexType>(x.getValue().getType());
+}
 static Tangent zeroLike(Tangent x) { return {x.getBuilder(), nullptr}; }
 
 Scalar ad::conjugate(Scalar x) { return x.isComplex() ? x.apply<complex::ConjOp>() : x; }
@@ -119,7 +121,8 @@ Value ad::createMatrices(ImplicitLocOpBuilder &b, Sizes sizes,
 
 Value ad::mapTangent(ImplicitLocOpBuilder &b, const Matrix &like,
                      function_ref<Tangent(const Element &)> formula) {
-  return createMatrices(b, like.getSizes(b), [&](const Element &e) { return formula(e).getValue(); });
+  return createMatrices(b, like.getSizes(b),
+                        [&](const Element &e) { return formula(e).getValue(); });
 }
 
 Value ad::materialize(ImplicitLocOpBuilder &b, const Matrix &matrix) {

@@ -71,7 +71,8 @@ static Value areEqual(ImplicitLocOpBuilder &b, Value first, Value second) {
   return apply(b, {first, second}, [&](ArrayRef<Scalar> x) -> Scalar {
     if (isa<FloatType>(x[0].getValue().getType()))
       return x[0] == x[1];
-    return {b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, x[0].getValue(), x[1].getValue())};
+    return {b,
+            arith::CmpIOp::create(b, arith::CmpIPredicate::eq, x[0].getValue(), x[1].getValue())};
   });
 }
 

@@ -237,7 +237,8 @@ Result describe(NestProgram &program, Operation *op) {
   return llvm::TypeSwitch<Operation *, Result>(op)
       .Case<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::InsertOp,
             tensor::PadOp, tensor::ConcatOp, tensor::GenerateOp, tensor::SplatOp, arith::ConstantOp,
-            ScatterAddOp, ScatterOp>([&](auto typed) { return Describer(program, op).describe(typed); })
+            ScatterAddOp, ScatterOp>(
+          [&](auto typed) { return Describer(program, op).describe(typed); })
       .Default(Result());
 }
 

@@ -115,7 +115,8 @@ bool expandAlgorithms(ModuleOp module) {
     ImplicitLocOpBuilder b(op->getLoc(), op);
     assertSizesAgree(b, op);
     auto sort = dyn_cast<SortOp>(op);
-    SmallVector<Value> results = sort ? sortByIntegers(b, sort, sortIntegers) : callRoutineOf(b, op);
+    SmallVector<Value> results =
+        sort ? sortByIntegers(b, sort, sortIntegers) : callRoutineOf(b, op);
     for (auto [result, type] : llvm::zip_equal(results, op->getResultTypes()))
       result = castTo(b, result, type);
     replaceOp(op, results);

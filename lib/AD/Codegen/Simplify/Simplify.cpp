@@ -196,7 +196,8 @@ LogicalResult simplify(ModuleOp module) {
     return failure();
   protectWhileLoops(module);
   eliminateCommonOps(module);
-  // After equal factorizations have been merged, and results that nothing reads have lost their uses.
+  // After equal factorizations have been merged, and results that nothing reads have lost their
+  // uses.
   if (expandAlgorithms(module)) {
     if (failed(folding.run(module)))
       return failure();
