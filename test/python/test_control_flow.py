@@ -18,6 +18,24 @@ def test_while_loop_in_reverse_mode(run):
     assert run(ad.grad(doubling))(11.0) == 22
 
 
+def test_nested_while_loops_of_any_length():
+    def repeat(count, step, y):
+        return lax.while_loop(lambda c: c[0] < count, lambda c: (c[0] + 1, step(*c)), (0, y))[1]
+
+    def two_deep(count, x, y):
+        def step(j, z):
+            return jnp.sin(z) + 0.1 * x * z[::-1]
+
+        return repeat(count, lambda i, y: 1.1 * repeat(i % 3 * 9, step, y), y)
+
+    def three_deep(x):
+        return repeat(3, lambda i, y: two_deep(17 * i, x, y) + x, x)
+
+    x = np.array([0.3, -0.8])
+    ad.check_grads(ad.jit(three_deep), (x,), order=1)
+    ad.check_grads(ad.jit(ad.grad(lambda x: two_deep(20, x, x).sum())), (x,), order=1)
+
+
 def test_while_loop_under_vmap(run):
     assert run(ad.vmap(ad.grad(doubling)))(np.array([3.0, 11.0, 1.0])).tolist() == [96, 22, 512]
 

@@ -15,6 +15,14 @@ static Value createRows(ImplicitLocOpBuilder &builder, OpFoldResult capacity, Si
   return createEmpty(builder, getTensorType(sizes, element), sizes);
 }
 
+static Value takeRows(ImplicitLocOpBuilder &builder, Value rows, Value count, Sizes sizes) {
+  if (llvm::any_of(sizes, isZeroInteger))
+    return rows;
+  sizes.insert(sizes.begin(), count);
+  return tensor::ExtractSliceOp::create(builder, rows, Sizes(sizes.size(), builder.getIndexAttr(0)),
+                                        sizes, Sizes(sizes.size(), builder.getIndexAttr(1)));
+}
+
 /// A copy of the first `count` rows, with room for more.
 static Value growRows(ImplicitLocOpBuilder &builder, Value rows, Value count, OpFoldResult capacity,
                       Sizes sizes) {
@@ -22,10 +30,10 @@ static Value growRows(ImplicitLocOpBuilder &builder, Value rows, Value count, Op
       createRows(builder, Index(builder, capacity).getValue(), sizes, getElementTypeOrSelf(rows));
   if (llvm::any_of(sizes, isZeroInteger))
     return grown;
+  Value used = takeRows(builder, rows, count, sizes);
   sizes.insert(sizes.begin(), count);
   Sizes offsets(sizes.size(), builder.getIndexAttr(0)),
       strides(sizes.size(), builder.getIndexAttr(1));
-  Value used = tensor::ExtractSliceOp::create(builder, rows, offsets, sizes, strides);
   return tensor::InsertSliceOp::create(builder, used, grown, offsets, sizes, strides);
 }
 
@@ -167,6 +175,22 @@ SmallVector<Value> LoopTape::grow(ImplicitLocOpBuilder &builder, ValueRange carr
       grown.push_back(growRows(builder, takeFirst(carries), count, capacity, {}));
   }
   return grown;
+}
+
+SmallVector<Value> LoopTape::trim(ImplicitLocOpBuilder &builder, ValueRange carries,
+                                  Value count) const {
+  SmallVector<Value> trimmed;
+  for (const Entry &entry : entries) {
+    if (!entry.isRagged) {
+      trimmed.push_back(takeRows(builder, takeFirst(carries), count, entry.sizes));
+      continue;
+    }
+    FlatStack stack{takeFirst(carries), takeFirst(carries)};
+    trimmed.append({takeRows(builder, stack.elements, stack.count, {}), stack.count});
+    for (int64_t row = 0; row < countIndexRows(entry.type); ++row)
+      trimmed.push_back(takeRows(builder, takeFirst(carries), count, {}));
+  }
+  return trimmed;
 }
 
 SmallVector<Value> LoopTape::write(ImplicitLocOpBuilder &builder, ValueRange carries,

@@ -45,6 +45,8 @@ public:
   /// The same with more room, given that the first `count` rows are in use.
   SmallVector<Value> grow(ImplicitLocOpBuilder &builder, ValueRange carries, Value count,
                           OpFoldResult capacity) const;
+  /// The same with no room beyond the first `count` rows.
+  SmallVector<Value> trim(ImplicitLocOpBuilder &builder, ValueRange carries, Value count) const;
   SmallVector<Value> write(ImplicitLocOpBuilder &builder, ValueRange carries, Value step) const;
   SmallVector<Value> read(ImplicitLocOpBuilder &builder, ValueRange carries, Value step) const;
 
