@@ -209,10 +209,18 @@ CLASSES = {
         *(sized(w, n) for w in (solve, cholesky, inv, qr, eigh, svd) for n in SIDES),
         sized(shared_solve, 500, 100),
     ],
-    "fft": [sized(fft, n) for n in (1000, 65536, 100_003)]
-    + [sized(fft, 256, 1024), sized(rfft, 64, 4096), sized(fft2, 256, 256)],
-    "sorts": [sized(sort, 1000), sized(sort, 1_000_000), sized(sort, 500, 200)]
-    + [sized(top_5, 1000), sized(top_5, 256, 1000)],
-    "others": [sized(complex_product, n) for n in (30, 256, 1000)]
-    + [sized(normal_numbers, 1000, 1000), sized(mapped_branch, 200_000)],
+    "fft": [
+        *(sized(fft, *sizes) for sizes in ([1000], [65536], [100_003], [256, 1024])),
+        sized(rfft, 64, 4096),
+        sized(fft2, 256, 256),
+    ],
+    "sorts": [
+        *(sized(sort, *sizes) for sizes in ([1000], [1_000_000], [500, 200])),
+        *(sized(top_5, *sizes) for sizes in ([1000], [256, 1000])),
+    ],
+    "others": [
+        *(sized(complex_product, n) for n in (30, 256, 1000)),
+        sized(normal_numbers, 1000, 1000),
+        sized(mapped_branch, 200_000),
+    ],
 }

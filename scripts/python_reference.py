@@ -3,7 +3,7 @@
 import importlib
 import inspect
 
-MODULES = """numpy numpy.linalg numpy.fft lax lax.linalg nn ops random scipy.special scipy.linalg
+MODULES = """numpy numpy.linalg numpy.fft lax nn ops random scipy.special scipy.linalg
 tree flatten_util config debug logic errors"""
 
 
