@@ -25,6 +25,7 @@ _MODULES = {
 _NAMES = {
     ("_lax.control", "scan"): "_transforms.scan",
     ("_lax.operations", "erf_inv"): "_lax.special",
+    ("_lax.operations", "lgamma"): "_lax.special",
     ("_numpy.contraction", "convolve"): "_derived.correlation",
     ("_numpy.contraction", "correlate"): "_derived.correlation",
     ("_numpy.creation", "positions"): "_primitives.axes",

@@ -17,7 +17,6 @@ from mlir_ad._lax.operations import (
     dot_general,
     erf,
     erfc,
-    lgamma,
     logistic,
     reshape,
     select,
@@ -35,7 +34,7 @@ from mlir_ad._lax.slicing import (
     slice,
     slice_in_dim,
 )
-from mlir_ad._lax.special import bessel_i0e, bessel_i1e, digamma, erf_inv, polygamma, zeta
+from mlir_ad._lax.special import bessel_i0e, bessel_i1e, digamma, erf_inv, lgamma, polygamma, zeta
 from mlir_ad._lax.windows import (
     ConvDimensionNumbers,
     conv,

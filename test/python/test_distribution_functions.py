@@ -1,7 +1,6 @@
 """The special functions behind distributions, and their derivatives, against mpmath and SciPy."""
 
 import functools
-import itertools
 
 import mpmath
 import numpy as np
@@ -71,7 +70,7 @@ CASES = {
         *((name, np.float64) for name in CASES),
         ("gammainc", np.float32),
         ("i1e", np.float32),
-        ("zeta", np.float32),
+        ("gammaln", np.float32),
         ("erfinv", np.float32),
     ],
 )
@@ -82,11 +81,8 @@ def test_value_and_derivatives_to_second_order(name, dtype):
     gradient = ad.grad(lambda *x: function(*x).sum(), positions)
 
     @ad.jit
-    def derivatives(*x):
-        def second(seed):
-            return ad.jvp(gradient, x, tuple(np.broadcast_to(s, len(points)) for s in seed))[1]
-
-        return function(*x), gradient(*x), [*map(second, np.eye(len(x), dtype=dtype))]
+    def derivatives(x, seed):
+        return function(*x), *ad.jvp(gradient, (*x,), (*seed,))
 
     def assert_derivative(got, *wrt):
         orders = [*map(wrt.count, positions)]
@@ -95,12 +91,12 @@ def test_value_and_derivatives_to_second_order(name, dtype):
         assert got.dtype == dtype
         assert_allclose(got, np.float64(wanted), tolerance, 1e-40, err_msg=f"in {wrt}")
 
-    value, first, second = derivatives(*arguments)
-    assert_derivative(value)
-    for i in positions:
+    for i, seed in enumerate(np.eye(len(positions), dtype=dtype)):
+        value, first, second = derivatives(arguments, seed[:, None] * np.ones_like(arguments))
         assert_derivative(first[i], i)
-    for i, j in itertools.product(positions, repeat=2):
-        assert_derivative(second[i][j], i, j)
+        for j in positions:
+            assert_derivative(second[j], i, j)
+    assert_derivative(value)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -121,12 +117,17 @@ def test_within_four_ulp(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_incomplete_functions_over_a_wide_range(dtype):
+def test_values_over_a_wide_range(dtype):
     rng = np.random.default_rng(1)
     a, b = (10 ** rng.uniform(-2, 4, (2, 2000))).astype(dtype)
     share = rng.uniform(1e-6, 1 - 1e-6, 2000)
     x, y = dtype(scipy.special.gammaincinv(a, share)), dtype(scipy.special.betaincinv(a, b, share))
-    for name, arguments in ("gammainc", (a, x)), ("gammaincc", (a, x)), ("betainc", (a, b, y)):
+    for name, arguments in (
+        ("zeta", (1 + a / 500, 1 + b / 500)),
+        ("gammainc", (a, x)),
+        ("gammaincc", (a, x)),
+        ("betainc", (a, b, y)),
+    ):
         wanted = getattr(scipy.special, name)(*np.float64(arguments))
         tolerance = 2e-7 if dtype == np.float32 else 1e-11
         assert_allclose(getattr(special, name)(*arguments), wanted, tolerance, err_msg=name)
@@ -164,9 +165,12 @@ def test_slopes_at_the_ends_of_the_range(run):
     assert_allclose(slopes(lax.betainc, a, zeros + 3, zeros)[2], [np.inf, 3, 0, np.nan])
     assert_allclose(slopes(lax.betainc, zeros + 3, a, zeros + 1)[2], [np.inf, 3, 0, np.nan])
     assert_allclose(slopes(lax.erf_inv, np.array([1.0, -1, 2]))[0], [np.inf, np.inf, np.nan])
-    # The square has the slope 4 / pi, which a zero after a pole must not turn into 0.
+    # These have slopes that are not 0, though a zero follows the pole.
     assert np.isnan(slopes(lambda x: lax.igamma(0.5, x) ** 2, zeros)[0]).all()
-    assert not slopes(lambda x: ad.numpy.where(x > 0, lax.igamma(0.5, x), 0), zeros)[0].any()
+    assert np.isnan(slopes(lambda x: lax.erf(lax.erf_inv(x)), zeros + 1)[0]).all()
+    assert np.isnan(slopes(lambda x: lax.exp(-lax.lgamma(x)), zeros)[0]).all()
+    for function in functools.partial(lax.igamma, 0.5), lambda x: lax.erf_inv(1 - x):
+        assert not slopes(lambda x, f=function: ad.numpy.where(x > 0, f(x), 0), zeros)[0].any()
 
 
 def test_values_at_the_edges():
@@ -186,13 +190,14 @@ def test_values_at_the_edges():
         ]
     ).T
     assert_array_equal(special.betainc(a, b, x), wanted)
-    s, q = np.meshgrid([0.5, 1, 2, 2.5, 3, 1e300, nan], [-3, -2.25, 0, -0.0, 0.5, 1, 4])
+    a, x = np.meshgrid(*[[0, 2, -1, inf, nan]] * 2)
+    assert_allclose(special.gammaincc(a, x), scipy.special.gammaincc(a, x), 1e-14)
+    s, q = np.meshgrid([0.5, 1, 2, 2.5, 3], [-3, -2.25, 0, -0.0, 0.5, 1, 4])
     s, q = (
         np.append(s[q >= 0], [2, 3, 2.5, 3, 2.5]),
         np.append(q[q >= 0], [-3, -3, -3, -2.25, -2.25]),
     )
-    known = (s < 1e300) | np.isnan(s)
-    assert_allclose(special.zeta(s, q)[known], scipy.special.zeta(s, q)[known], 1e-14)
+    assert_allclose(special.zeta(s, q), scipy.special.zeta(s, q), 1e-14)
     assert special.zeta(1e300, np.array([0.5, 1, 4])).tolist() == [inf, 1, 0]
     assert_allclose(
         [special.zeta(2), special.zeta(2, 1e200), special.zeta(2, inf)],

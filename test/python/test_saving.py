@@ -27,6 +27,18 @@ def test_c_program_calls_a_saved_gradient(tmp_path):
     assert subprocess.check_output(tmp_path / "a.out") == b"152 228"
 
 
+def test_special_functions_need_no_python(tmp_path):
+    def loss(x):
+        return (ad.lax.igamma(2.0, x + 1) + ad.lax.bessel_i0e(x) + ad.lax.polygamma(1, x + 1)).sum()
+
+    both, x = ad.jit(ad.value_and_grad(loss)), np.append(np.zeros(19), 2)
+    both.lower(x).save(tmp_path / "loss.o")
+    (tmp_path / "main.c").write_text(CALLER)
+    subprocess.run(["clang-22", "main.c", "loss.o", "-lm"], cwd=tmp_path, check=True)
+    value, gradient = both(x)
+    assert subprocess.check_output(tmp_path / "a.out") == b"%g %g" % (value, gradient[19])
+
+
 def test_what_cannot_be_saved(tmp_path):
     with pytest.raises(ValueError, match="name of a C function"):
         ad.jit(ad.numpy.sin).lower(1.0).save(tmp_path / "not a name.o")

@@ -123,7 +123,7 @@ def test_function_of_two_arguments(name, dtype):
 
 EDGES = np.array([0.0, -0.0, 1, -1, 0.5, 2, -2.5, np.inf, -np.inf, np.nan])
 
-ELSEWHERE = {"betainc", "betaln", "i0", "i1", "logsumexp", "polygamma", "zeta"}
+ELSEWHERE = {"betainc", "betaln", "gammaincc", "i0", "i1", "logsumexp", "polygamma", "zeta"}
 
 
 @pytest.mark.parametrize("name", sorted(set(special.__all__) - ELSEWHERE))

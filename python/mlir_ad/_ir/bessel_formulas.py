@@ -7,7 +7,7 @@ import itertools
 import math
 import operator
 
-from mlir_ad._ir.formulas import polynomial
+from mlir_ad._ir.formulas import polynomial, positive
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.types import FLOAT64
 
@@ -22,8 +22,8 @@ def _asymptotic_series(size: Scalar, order: int, terms: int) -> Scalar:
     """The function of a large `size`, over `exp(size)`."""
     ratios = (((2 * k - 1) ** 2 - 4 * order) / (8 * k) for k in range(1, terms))
     series = [*itertools.accumulate(ratios, operator.mul, initial=1 / math.sqrt(2 * math.pi))]
-    inverse = 1 / size
-    return polynomial(inverse, series) / size.math("sqrt")
+    size = positive(size)
+    return polynomial(1 / size, series) / size.math("sqrt")
 
 
 def modified_bessel(given: Scalar, order: int, is_scaled: bool) -> Scalar:

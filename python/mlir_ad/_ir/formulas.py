@@ -217,6 +217,11 @@ def logistic(x: Scalar) -> Scalar:
     return is_negative.select(small, 1) / (1 + small)
 
 
+def positive(x: Scalar) -> Scalar:
+    """`x`, or NaN unless it is above 0. The passes then emit no code for a pole at 0."""
+    return (x > 0).select(x, math.nan)
+
+
 def polynomial(x: Scalar, coefficients: list[float]) -> Scalar:
     """The coefficients start with the constant."""
     total = x.like(coefficients[-1])
@@ -257,6 +262,8 @@ def erf_inverse(x: Scalar) -> Scalar:
 _STIRLING = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156]
 #: From here on, the series is accurate to the last bit.
 STIRLING_START = 10
+#: The terms of a series that falls by 4 with each, for a float32 and its first few derivatives.
+SINGLE_TERMS = 17
 
 
 def stirling_series(x: Scalar) -> Scalar:
@@ -277,9 +284,9 @@ def _log_gamma_series() -> list[float]:
     return [1 - np.euler_gamma, *((-1) ** k * zeta_less_one(k) / k for k in range(2, 30))]
 
 
-def log_gamma_above_two(t: Scalar) -> Scalar:
+def log_gamma_above_two(t: Scalar, terms: int | None = None) -> Scalar:
     """`log_gamma(2 + t)`, for `abs(t) <= 0.5`."""
-    return t * polynomial(t, _log_gamma_series())
+    return t * polynomial(t, _log_gamma_series()[:terms])
 
 
 def _log_gamma_near_minimum(x: Scalar, elsewhere: Scalar) -> Scalar:
@@ -302,7 +309,8 @@ def log_gamma(given: Scalar) -> Scalar:
     for k in range(2, STIRLING_START):
         factor = factor * (nearest > k).select(t + k, 1)
     logarithm = is_small.select(factor, large).math("log")
-    near = log_gamma_above_two(t) + (nearest < 2).select(-logarithm, logarithm)
+    near = log_gamma_above_two(t, None if given.dtype == FLOAT64 else SINGLE_TERMS)
+    near = near + (nearest < 2).select(-logarithm, logarithm)
     far = (large - 0.5) * (logarithm - 1) + (math.log(2 * math.pi) - 1) / 2 + stirling_series(large)
     value = is_small.select(near, far)
     if given.dtype == FLOAT64:

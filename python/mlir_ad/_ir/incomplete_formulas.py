@@ -12,15 +12,12 @@ from typing import NamedTuple
 from mlir_ad._ir.formulas import (
     STIRLING_START,
     is_finite,
-    log_gamma,
     log_gamma_above_two,
     polynomial,
+    positive,
     stirling_series,
 )
 from mlir_ad._ir.scalar import Scalar
-
-#: A loop evaluates this many terms of a fraction for each pass over memory.
-TERMS_PER_STEP = 4
 
 
 class Term(NamedTuple):
@@ -35,6 +32,7 @@ class Term(NamedTuple):
 def advance(
     term_at: Callable[..., Term],
     tolerance: float,
+    levels: int,
     first: Scalar,
     total: Scalar,
     ratio: Scalar,
@@ -47,10 +45,10 @@ def advance(
     `bound` is what `change` would be if no numerator vanished, and 0 once no level counts.
     """
     before = total, ratio, change, bound
-    for level in range(TERMS_PER_STEP):
+    for level in range(levels):
         factor, vanishing, denominator = term_at(first + level, *parameters)
         numerator = factor * vanishing
-        ratio = 1 / numerator.math("fma", ratio, denominator)
+        ratio = 1 / positive(numerator.math("fma", ratio, denominator))
         added = -numerator * change * ratio
         total, change = total + added, added * ratio
         most = abs((factor * ratio).detached()) * abs(vanishing.detached()).maximum(1) * bound
@@ -59,31 +57,42 @@ def advance(
     return tuple((before[-1] > 0).select(*pair) for pair in zip(after, before, strict=True))
 
 
+def _log_factorial(a: Scalar) -> Scalar:
+    """`log_gamma(a + 1)` from 0 to `STIRLING_START`, in a third of the code."""
+    nearest = a.detached().math("roundeven")
+    t = a - nearest
+    factor = nearest.equals(0).select(1 + t, 1)
+    for k in range(2, STIRLING_START + 1):
+        factor = factor * (nearest >= k).select(t + k, 1)
+    logarithm = positive(factor).math("log")
+    return log_gamma_above_two(t) + nearest.equals(0).select(-logarithm, logarithm)
+
+
 def _log_weight(a: Scalar, x: Scalar, scale: Scalar, excess: Scalar) -> Scalar:
     """`log(z**a * exp(-z) / gamma(a + 1))` at `z = x * scale`, which exceeds `a` by `excess`.
 
     With Stirling's formula for a large `a`, the terms that cancel do so on paper.
     """
     is_large = a.detached() >= STIRLING_START
-    small, large = is_large.select(1, a), is_large.select(a, STIRLING_START)
+    small, large = is_large.select(1, a), positive(is_large.select(a, STIRLING_START))
     ratio = is_large.select(x * (scale / large), x)
-    logarithm = (is_large & ratio.equals(0)).select(1e-300, ratio).math("log")
+    logarithm = positive(ratio.equals(0).select(1e-300, ratio)).math("log")
     is_central = abs(excess.detached()) < large.detached() * 0.5
     central = is_central.select(excess, 0)
-    r = central / large / (2 + central / large)
+    r = central / large / positive(2 + central / large)
     tail = polynomial(r * r, [2 / (2 * k + 3) for k in range(17)])
     fall = is_central.select(r * (central - large * (r * r) * tail), excess - large * logarithm)
     far = -fall - 0.5 * (large.math("log") + math.log(2 * math.pi)) - stirling_series(large)
-    near = small * (logarithm + scale.math("log")) - x * scale - log_gamma(small + 1)
+    near = small * (logarithm + positive(scale).math("log")) - x * scale - _log_factorial(small)
     return is_large.select(far, near)
 
 
 def _reduced_density(a: Scalar, z: Scalar, excess: Scalar) -> Scalar:
     """`z**(a - 1) * exp(-z) / gamma(a + 1)`. A power keeps its derivatives right at 0."""
     is_near = z.detached() < 1
-    near, far = is_near.select(z, 0.5), is_near.select(1, z)
-    power = near.math("powf", a - 1) * (-near - log_gamma(a + 1)).math("exp")
-    return is_near.select(power, _log_weight(a, far, a.like(1), excess).math("exp") / far)
+    near, far = is_near.select(z, 1), positive(is_near.select(1, z))
+    logarithm = _log_weight(a, far, a.like(1), is_near.select(1 - a, excess)) + (1 - near)
+    return near.math("powf", a - 1) * logarithm.math("exp") / far
 
 
 def _harmless(is_regular: Scalar, *arguments: Scalar) -> list[Scalar]:
@@ -110,7 +119,7 @@ def _is_below_mean(a: Scalar, x: Scalar) -> Scalar:
 
 def gamma_term(m: Scalar, a: Scalar, x: Scalar) -> Term:
     is_lower = _is_below_mean(a, x)
-    below, above = x / (a + (2 * m - 1)), (a + m) / (a + (2 * m + 1))
+    below, above = x / positive(a + (2 * m - 1)), (a + m) / positive(a + (2 * m + 1))
     factor = m.equals(1).select(1, a + (m - 1)) * m * (below * below)
     lower = m + m * below + above * ((a - x) + (2 * m + 1))
     return Term(
@@ -124,7 +133,7 @@ def gamma_start(a: Scalar, x: Scalar) -> tuple[Scalar, ...]:
     """The weight of the fraction, its `b0`, and the parameters of its terms."""
     a, x = _harmless(_is_regular_gamma(a, x), a, x)
     weight = _log_weight(a, x, a.like(1), x - a).math("exp")
-    return weight, _is_below_mean(a, x).select((a - x + 1) / (a + 1), x - a + 1), a, x
+    return weight, _is_below_mean(a, x).select((a - x + 1) / positive(a + 1), x - a + 1), a, x
 
 
 def _upper_gamma_of_small(a: Scalar, x: Scalar) -> Scalar:
@@ -145,7 +154,9 @@ def upper_gamma(a: Scalar, x: Scalar, quotient: Scalar) -> Scalar:
     is_regular = _is_regular_gamma(a, x)
     is_small = is_regular & (a < 0.5) & _is_below_mean(a, x)
     regular = _is_below_mean(a, x).select(1 - quotient, a * quotient)
-    regular = is_small.select(_upper_gamma_of_small(*_harmless(is_small, a, x)), regular)
+    # Only the value needs it. The zero that is subtracted carries the derivatives.
+    small = _upper_gamma_of_small(*_harmless(is_small, a.detached(), x.detached()))
+    regular = is_small.select(small - (regular.detached() - regular), regular)
     return is_regular.select(regular, (x > a).select(0, a.like(1)))
 
 
@@ -180,7 +191,7 @@ def _is_below_beta_mean(a: Scalar, b: Scalar, x: Scalar) -> Scalar:
 
 
 def beta_term(m: Scalar, a: Scalar, b: Scalar, x: Scalar, excess: Scalar) -> Term:
-    below, above = x / (a + (2 * m - 1)), (a + m) / (a + (2 * m + 1))
+    below, above = x / positive(a + (2 * m - 1)), (a + m) / positive(a + (2 * m + 1))
     factor = (m.equals(1).select(1, a + (m - 1)) * below) * m * ((a + b + (m - 1)) * below)
     return Term(factor, b - m, m + m * (b - m) * below + above * (1 - excess + m * (2 - x)))
 
@@ -193,7 +204,7 @@ def beta_start(a: Scalar, b: Scalar, x: Scalar) -> tuple[Scalar, ...]:
     a, b, x, excess = (
         is_lower.select(*pair) for pair in ((a, b), (b, a), (x, 1 - x), (excess, -excess))
     )
-    return weight * (b / total), (1 - excess) / (a + 1), a, b, x, excess
+    return weight * (b / positive(total)), (1 - excess) / positive(a + 1), a, b, x, excess
 
 
 def lower_beta(a: Scalar, b: Scalar, x: Scalar, quotient: Scalar) -> Scalar:

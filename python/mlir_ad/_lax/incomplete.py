@@ -11,10 +11,11 @@ from typing import Any
 
 from mlir_ad._core.array import Array, ArrayLike
 from mlir_ad._ir import incomplete_formulas as formulas
+from mlir_ad._ir.formulas import positive
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.types import FLOAT64
 from mlir_ad._lax.control import while_loop
-from mlir_ad._lax.special import real_operands
+from mlir_ad._lax.special import real_operands, scale_by_slope, show_pole
 from mlir_ad._numpy import reductions
 from mlir_ad._numpy.creation import full_like
 from mlir_ad._numpy.elementwise import strong_multiply
@@ -41,7 +42,7 @@ class _Distribution:
     finish: Callable[..., Scalar]
     density: Callable[..., Scalar]
     #: Is 0 at the ends of the range, where the density may have a pole.
-    distance: Callable[[Scalar], Scalar]
+    distance: Callable[[Any], Any]
 
 
 _LOWER_GAMMA = _Distribution(
@@ -50,7 +51,7 @@ _LOWER_GAMMA = _Distribution(
     formulas.gamma_term,
     formulas.lower_gamma,
     formulas.gamma_density,
-    lambda x: x + 0.0,
+    lambda x: x,
 )
 _UPPER_GAMMA = dataclasses.replace(
     _LOWER_GAMMA, finish=formulas.upper_gamma, density=lambda a, x: -formulas.gamma_density(a, x)
@@ -61,7 +62,7 @@ _BETA = _Distribution(
     formulas.beta_term,
     formulas.lower_beta,
     formulas.beta_density,
-    lambda x: x * (1 - x) + 0.0,
+    lambda x: x * (1 - x),
 )
 
 
@@ -71,19 +72,18 @@ def _first_bound(weight: Scalar) -> Scalar:
 
 def _quotient(weight: Scalar, fraction: Scalar, bound: Scalar) -> Scalar:
     """A fraction that has not converged gives NaN."""
-    return weight / fraction * (bound > 0).select(math.nan, weight.like(1))
+    return weight / positive(fraction) * (bound > 0).select(math.nan, weight.like(1))
 
 
-def _evaluate(distribution: _Distribution, is_double: bool, *arguments: Any) -> Any:
+def _evaluate(distribution: _Distribution, is_double: bool, levels: int, *arguments: Any) -> Any:
     weight, total, *parameters = map_all("fraction", distribution.start, arguments)
-    advance = functools.partial(formulas.advance, distribution.term, _TOLERANCES[is_double])
+    advance = functools.partial(formulas.advance, distribution.term, _TOLERANCES[is_double], levels)
 
     def goes_on(state: Any) -> Any:
         return (state[0] < _MOST_TERMS) & reductions.any(state[-1] > 0)
 
     def step(state: Any) -> Any:
-        levels = map_all("fraction", advance, [*state, *parameters])
-        return state[0] + formulas.TERMS_PER_STEP, *levels
+        return state[0] + levels, *map_all("fraction", advance, [*state, *parameters])
 
     bound = map_elements("fraction", _first_bound, weight)
     start = 1.0, total, full_like(total, 0), full_like(total, -1), bound
@@ -103,13 +103,6 @@ def _differentiate(function: Callable[..., Any], positions: Sequence[int], *argu
     return jvp(along, (arguments[at],), (full_like(arguments[at], 1),))[1]
 
 
-def _as_fraction(slope: Scalar, distance: Scalar) -> tuple[Scalar, Scalar]:
-    """Only a division by 0 counts as a pole."""
-    is_pole = distance.equals(0) & abs(slope.detached()).equals(math.inf)
-    sign = slope.like(1).math("copysign", slope.detached())
-    return is_pole.select(sign, slope), is_pole.select(distance, 1)
-
-
 @functools.cache
 def _partial(distribution: _Distribution, is_double: bool, *positions: int) -> Any:
     """The derivative in the parameters at `positions`, of float64 arrays of one shape."""
@@ -122,18 +115,19 @@ def _partial(distribution: _Distribution, is_double: bool, *positions: int) -> A
 
         return incomplete_function
 
-    function = custom_jvp(derived(functools.partial(_evaluate, distribution, is_double)))
+    # A step takes as many levels as fit one kernel, for fewer passes over memory.
+    levels = 2 if positions else 4
+    function = custom_jvp(derived(functools.partial(_evaluate, distribution, is_double, levels)))
     density = derived(functools.partial(map_elements, "density", distribution.density))
 
     @function.defjvp
     def rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
-        distance = map_elements("density", distribution.distance, primals[-1])
-        factor, divisor = map_all("density", _as_fraction, [density(*primals), distance])
-        change = strong_multiply(tangents[-1], factor) / divisor
+        in_x = density(*primals), distribution.distance(primals[-1])
+        change = scale_by_slope(tangents[-1], *in_x)
         for at, tangent in enumerate(tangents[:-1]):
             slope = _partial(distribution, is_double, *sorted([*positions, at]))(*primals)
             change = change + strong_multiply(tangent, slope)
-        return function(*primals), change
+        return map_elements("density", show_pole, function(*primals), *in_x), change
 
     return function
 

@@ -43,13 +43,6 @@ erf = ops.elementwise("erf", "The error function.", lambda x: x.math("erf"), pro
 erfc = ops.elementwise(
     "erfc", "`1 - erf(x)`, accurate for large `x`.", lambda x: x.math("erfc"), promote_inexact, "f"
 )
-lgamma = ops.elementwise(
-    "lgamma",
-    "The logarithm of the gamma function's magnitude.",
-    formulas.log_gamma,
-    promote_inexact,
-    "f",
-)
 
 
 def stop_gradient(x: Any) -> Any:

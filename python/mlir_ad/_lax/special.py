@@ -9,7 +9,7 @@ from mlir_ad._ir import formulas, gamma_formulas
 from mlir_ad._ir.bessel_formulas import modified_bessel
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.types import ArrayType
-from mlir_ad._numpy.elementwise import exp
+from mlir_ad._numpy.elementwise import exp, square
 from mlir_ad._primitives.arguments import at_least_float32, promote_inexact, require_kind
 from mlir_ad._primitives.elementwise import convert, iota, map_all, map_elements
 from mlir_ad._transforms.custom_rules import custom_jvp
@@ -22,6 +22,30 @@ def real_operands(name: str, *args: ArrayLike) -> tuple[list[Any], ArrayType]:
     return operands, ArrayType((), operands[0].dtype, all(type_of(x).weak for x in operands))
 
 
+def _is_pole(slope: Scalar, distance: Scalar) -> Scalar:
+    return distance.equals(0) & abs(slope.detached()).equals(math.inf)
+
+
+def show_pole(value: Scalar, slope: Scalar, distance: Scalar) -> Scalar:
+    """`value`, whose zeros the passes would take for exact if its formula had no pole."""
+    is_pole = _is_pole(slope, distance)
+    return is_pole.select(value + is_pole.select(distance, 1).math("sqrt"), value)
+
+
+def _scale_by_slope(tangent: Scalar, slope: Scalar, distance: Scalar) -> Scalar:
+    is_pole = _is_pole(slope, distance)
+    factor = is_pole.select(slope.like(1).math("copysign", slope.detached()), slope)
+    # The sum turns -0 into 0, which keeps the sign of the slope.
+    return tangent.apply("ad.scale", factor).apply(
+        "ad.scale divide", is_pole.select(distance + 0.0, 1)
+    )
+
+
+def scale_by_slope(tangent: Any, slope: Any, distance: Any) -> Any:
+    """An infinite slope where `distance` is 0 becomes a division, and so counts as a pole."""
+    return map_elements("multiply", _scale_by_slope, tangent, slope, distance)
+
+
 @custom_jvp
 def _erf_inv(x: Any) -> Any:
     return map_elements("erf_inv", formulas.erf_inverse, x)
@@ -31,7 +55,7 @@ def _erf_inv(x: Any) -> Any:
 def _erf_inv_rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
     """The polynomial's own derivatives would lose digits at each order."""
     y = _erf_inv(*primals)
-    return y, tangents[0] / (exp(-(y * y)) * (2 / math.sqrt(math.pi)))
+    return y, scale_by_slope(*tangents, exp(y * y) * (math.sqrt(math.pi) / 2), 1 - square(*primals))
 
 
 def erf_inv(x: ArrayLike, /) -> Array:
@@ -43,6 +67,23 @@ def erf_inv(x: ArrayLike, /) -> Array:
 def digamma(x: ArrayLike) -> Array:
     """The derivative of `lgamma`."""
     return map_elements("digamma", gamma_formulas.digamma, *real_operands("digamma", x)[0])
+
+
+@custom_jvp
+def _lgamma(x: Any) -> Any:
+    return map_elements("lgamma", formulas.log_gamma, x)
+
+
+@_lgamma.defjvp
+def _lgamma_rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """This costs a fifth of the formula's own derivative."""
+    return _lgamma(*primals), scale_by_slope(*tangents, digamma(*primals), *primals)
+
+
+def lgamma(x: ArrayLike, /) -> Array:
+    """The logarithm of the gamma function's magnitude."""
+    (x,), type = real_operands("lgamma", x)
+    return convert(_lgamma(at_least_float32(x)), type.dtype, type.weak)
 
 
 def _sum_of_powers(
