@@ -48,6 +48,7 @@ def SimplifyPass : AD_Step<"ad-simplify"> {
 def PrepareLoopsPass : AD_Step<"ad-prepare-loops"> {
   let summary = "Step 2: rewrites sums and products that span several ops or steps";
   let description = [{
+    Splits each complex value into two real ones.
     Turns a sum of overlapping slices into a stencil, moves matrix products out of loops as one
     product over all steps, sums long loops in blocks, and carries tiny tensors as scalars.
   }];

@@ -105,10 +105,12 @@ def _differentiate(function: Callable[..., Any], positions: Sequence[int], *argu
 
 @functools.cache
 def _partial(distribution: _Distribution, is_double: bool, *positions: int) -> Any:
-    """The derivative in the parameters at `positions`, of float64 arrays of one shape."""
+    """The derivative in the parameters at `positions`, of float64 arrays of one shape.
+
+    Outside `jit`, a rule would run as Python, where its pole is not seen.
+    """
 
     def derived(function: Callable[..., Any]) -> Any:
-        @jit
         def incomplete_function(*arguments: Any) -> Any:
             undefined = map_elements("domain", distribution.domain, *arguments)
             return _differentiate(function, positions, *arguments) + undefined
@@ -129,7 +131,7 @@ def _partial(distribution: _Distribution, is_double: bool, *positions: int) -> A
             change = change + strong_multiply(tangent, slope)
         return map_elements("density", show_pole, function(*primals), *in_x), change
 
-    return function
+    return jit(function)
 
 
 def _apply(name: str, distribution: _Distribution, args: Any, *positions: int) -> Array:

@@ -1,10 +1,11 @@
 """The special functions of `jax.lax` that need no loop."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
-from mlir_ad._core.array import Array, ArrayLike, type_of
+from mlir_ad._core.array import Array, ArrayLike, Tracer, type_of
 from mlir_ad._ir import formulas, gamma_formulas
 from mlir_ad._ir.bessel_formulas import modified_bessel
 from mlir_ad._ir.scalar import Scalar
@@ -13,6 +14,9 @@ from mlir_ad._numpy.elementwise import exp, square
 from mlir_ad._primitives.arguments import at_least_float32, promote_inexact, require_kind
 from mlir_ad._primitives.elementwise import convert, iota, map_all, map_elements
 from mlir_ad._transforms.custom_rules import custom_jvp
+from mlir_ad._transforms.jit import jit
+
+_compiled = functools.cache(jit)
 
 
 def real_operands(name: str, *args: ArrayLike) -> tuple[list[Any], ArrayType]:
@@ -46,6 +50,13 @@ def scale_by_slope(tangent: Any, slope: Any, distance: Any) -> Any:
     return map_elements("multiply", _scale_by_slope, tangent, slope, distance)
 
 
+def _apply_with_rule(name: str, function: custom_jvp, x: ArrayLike) -> Array:
+    """Outside `jit`, the rule would run as Python, where its pole is not seen."""
+    (x,), type = real_operands(name, x)
+    apply = _compiled(function) if isinstance(x, Tracer) else function.fun
+    return convert(apply(at_least_float32(x)), type.dtype, type.weak)
+
+
 @custom_jvp
 def _erf_inv(x: Any) -> Any:
     return map_elements("erf_inv", formulas.erf_inverse, x)
@@ -60,8 +71,7 @@ def _erf_inv_rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
 
 def erf_inv(x: ArrayLike, /) -> Array:
     """The inverse of `erf`."""
-    (x,), type = real_operands("erf_inv", x)
-    return convert(_erf_inv(at_least_float32(x)), type.dtype, type.weak)
+    return _apply_with_rule("erf_inv", _erf_inv, x)
 
 
 def digamma(x: ArrayLike) -> Array:
@@ -82,8 +92,7 @@ def _lgamma_rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
 
 def lgamma(x: ArrayLike, /) -> Array:
     """The logarithm of the gamma function's magnitude."""
-    (x,), type = real_operands("lgamma", x)
-    return convert(_lgamma(at_least_float32(x)), type.dtype, type.weak)
+    return _apply_with_rule("lgamma", _lgamma, x)
 
 
 def _sum_of_powers(
