@@ -65,8 +65,9 @@ def _erf_inv(x: Any) -> Any:
 @_erf_inv.defjvp
 def _erf_inv_rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
     """The polynomial's own derivatives would lose digits at each order."""
-    y = _erf_inv(*primals)
-    return y, scale_by_slope(*tangents, exp(y * y) * (math.sqrt(math.pi) / 2), 1 - square(*primals))
+    (x,), (dx,) = primals, tangents
+    y = _erf_inv(x)
+    return y, scale_by_slope(dx, exp(y * y) * (math.sqrt(math.pi) / 2), 1 - square(x))
 
 
 def erf_inv(x: ArrayLike, /) -> Array:
@@ -87,7 +88,8 @@ def _lgamma(x: Any) -> Any:
 @_lgamma.defjvp
 def _lgamma_rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
     """This costs a fifth of the formula's own derivative."""
-    return _lgamma(*primals), scale_by_slope(*tangents, digamma(*primals), *primals)
+    (x,), (dx,) = primals, tangents
+    return _lgamma(x), scale_by_slope(dx, digamma(x), x)
 
 
 def lgamma(x: ArrayLike, /) -> Array:
