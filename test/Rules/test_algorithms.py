@@ -273,7 +273,9 @@ def test_single_precision_and_eager_calls(name, kind, n):
     assert_close(name, ad.jit(case.function)(*narrow), expected(case, args, batch), 3e-5)
 
 
-@pytest.mark.parametrize("name", ["cholesky", "lower", "solve", "solve_transposed", "lu_tall", "lu_wide"])
+@pytest.mark.parametrize(
+    "name", ["cholesky", "lower", "solve", "solve_transposed", "lu_tall", "lu_wide"]
+)
 @pytest.mark.parametrize("kind", "rc")
 def test_matrices_that_threads_share(name, kind, three_threads):
     case = CASES[name]

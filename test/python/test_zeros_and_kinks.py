@@ -284,6 +284,39 @@ def test_repeated_eigenvalues(run):
         assert_allclose(got, np.array([[0, 0, 3], [0, 0, -6], [3, -6, 0]]) / 5, atol=1e-13)
 
 
+@pytest.mark.parametrize("shape", [(2, 2), (2, 3), (3, 2)])
+def test_curvature_through_singular_values_that_are_equal_or_zero(shape, run):
+    def squares(t, start, change):
+        return jnp.sum((jnp.linalg.svdvals(start + t * change) - start[1, 1]) ** 2)
+
+    change = np.zeros(shape)
+    change[0, 1] = 1
+    assert_right_or_nan(
+        second_derivatives(run, lambda t: squares(t, np.eye(*shape), change), 0.0), 1
+    )
+    start, change = np.zeros(shape), np.zeros(shape)
+    start[0, 0], change[-1, -1] = 1, 1
+    if shape[0] != shape[1]:
+        assert_right_or_nan(second_derivatives(run, lambda t: squares(t, start, change), 0.0), 2)
+
+
+@pytest.mark.parametrize("values", [jnp.linalg.eigvalsh, jnp.linalg.svdvals])
+def test_a_matrix_of_nan_has_a_slope_of_nan_unless_it_is_masked(values, run):
+    a = np.stack([np.diag([1.0, 2]), np.full((2, 2), np.nan)])
+    for got in first_derivatives(run, lambda a: values(a)[0].sum(), a):
+        assert_allclose(got, [np.eye(2), np.zeros((2, 2))])
+    for got in first_derivatives(run, lambda a: values(a).sum(), a):
+        assert np.isnan(got[1]).any() and np.isfinite(got[0]).all()
+
+
+def test_a_pole_that_only_a_custom_rule_shows(run):
+    def root_near_zero(x):
+        return jnp.where(x == 0, 0 * x, 1.0)
+
+    root = with_jvp(root_near_zero, lambda dx, x, y: dx / (2 * y))
+    assert_right_or_nan(first_derivatives(run, lambda x: root(x) ** 2, 0.0), 1)
+
+
 @pytest.mark.parametrize("rank", range(5))
 def test_hessian_of_a_determinant(rank, run):
     rng = np.random.default_rng(rank)

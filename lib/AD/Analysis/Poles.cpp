@@ -108,6 +108,17 @@ private:
       add(result, returned);
     if (joinOperands(call) & kTangent)
       calls[call] = &inner;
+    if (!(joinOperands(call) & kSingular) && hidesPole(inner.results))
+      for (Value result : call->getResults())
+        add(result, (get(result) & (kTangent | kVaried)) == kVaried ? kSteep : 0);
+  }
+
+  /// Whether only the tangents show a pole, as when a custom rule has one and its function has not.
+  static bool hidesPole(ArrayRef<Traits> results) {
+    Traits primals = 0, tangents = 0;
+    for (Traits result : results)
+      (result & kTangent ? tangents : primals) |= result;
+    return (tangents & kSingular) && !(primals & (kSteep | kInfinite));
   }
 
   void visitRegions(Operation *op) {

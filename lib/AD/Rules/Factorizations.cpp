@@ -184,7 +184,7 @@ static LogicalResult differentiateEigh(EighOp op, JvpBuilder &b) {
   if (!b.getTangent(op.getMatrix()))
     return success();
   Value w = b.lookup(op.getValues()), v = b.lookup(op.getVectors());
-  Value moved = multiplyTangent(b, mirrorLowerTriangle(b, op.getMatrix()), v);
+  Value moved = multiplyByVectors(b, mirrorLowerTriangle(b, op.getMatrix()), v, w);
   setTangent(b, op.getValues(), getRealColumnDots(b, v, moved));
   if (!b.isActive(op.getVectors()))
     return success();
@@ -239,7 +239,7 @@ static LogicalResult differentiateSvd(SvdOp op, JvpBuilder &b) {
     u = takeColumns(b, u, getSizes(b, s).back());
     v = takeColumns(b, materialize(b, v), getSizes(b, s).back());
   }
-  Value moved = multiplyTangent(b, da, v);
+  Value moved = multiplyByVectors(b, da, v, s);
   setTangent(b, op.getValues(), getRealColumnDots(b, u, moved));
   Matrix rotated = multiplyByTangent(b, Matrix(u).adjoint(), moved);
   if (b.isActive(op.getU()))

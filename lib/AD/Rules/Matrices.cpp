@@ -5,6 +5,8 @@
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::ad;
 
@@ -132,7 +134,7 @@ Value ad::materialize(ImplicitLocOpBuilder &b, const Matrix &matrix) {
 }
 
 static Value multiply(ImplicitLocOpBuilder &b, const Matrix &left, const Matrix &right,
-                      bool isLeftTangent) {
+                      function_ref<Tangent(Scalar, Scalar)> getTerm) {
   if (!left.tensor || !right.tensor)
     return nullptr;
   Sizes sizes = left.getSizes(b), loops = sizes;
@@ -141,19 +143,38 @@ static Value multiply(ImplicitLocOpBuilder &b, const Matrix &left, const Matrix 
   unsigned row = sizes.size() - 2, column = row + 1, inner = row + 2;
   GenericBuilder nest(b, loops);
   Scalar x = readMatrix(b, nest, left, row, inner), y = readMatrix(b, nest, right, inner, column);
-  if (!isLeftTangent)
-    std::swap(x, y);
   Destination zeros{nullptr, getTensorType(sizes, x.getValue().getType()), sizes};
-  Value term = (Tangent(b, x.getValue()) * y).getValue();
+  Value term = getTerm(x, y).getValue();
   return term ? nest.accumulate(term, zeros, nest.getIdentity().dropResult(inner)) : nullptr;
 }
 
 Value ad::multiplyByTangent(ImplicitLocOpBuilder &b, const Matrix &primal, const Matrix &tangent) {
-  return multiply(b, primal, tangent, false);
+  return multiply(b, primal, tangent,
+                  [&](Scalar x, Scalar y) { return Tangent(b, y.getValue()) * x; });
 }
 
 Value ad::multiplyTangent(ImplicitLocOpBuilder &b, const Matrix &tangent, const Matrix &primal) {
-  return multiply(b, tangent, primal, true);
+  return multiply(b, tangent, primal,
+                  [&](Scalar x, Scalar y) { return Tangent(b, x.getValue()) * y; });
+}
+
+static Scalar replaceNaN(Scalar x) {
+  Scalar part = x.isComplex() ? re(x) : x, isNumber = part == part;
+  return where(isNumber, x, x.like(1));
+}
+
+Value ad::multiplyByVectors(ImplicitLocOpBuilder &b, const Matrix &tangent, const Matrix &vectors,
+                            Value values) {
+  Value safe = createMatrices(b, vectors.getSizes(b), [&](const Element &e) {
+    return replaceNaN(e.primal(vectors)).getValue();
+  });
+  Value product = multiply(b, tangent, safe,
+                           [&](Scalar x, Scalar y) { return Tangent(b, (x * y).getValue()); });
+  return mapTangent(b, product, [&](const Element &e) {
+    Scalar value(b, e.ofColumn(values)), one = value.like(1), nan = value.like(NAN);
+    Scalar factor = where(value == value, one, nan);
+    return multiplyByReal(e.tangent(product), factor);
+  });
 }
 
 Value ad::getRealColumnDots(ImplicitLocOpBuilder &b, Value primal, Value tangent) {
@@ -161,11 +182,8 @@ Value ad::getRealColumnDots(ImplicitLocOpBuilder &b, Value primal, Value tangent
   unsigned row = sizes.size() - 2;
   GenericBuilder nest(b, sizes);
   AffineMap all = nest.getIdentity();
-  Scalar x(b, nest.read(primal, all));
-  Tangent dy(b, nest.read(tangent, all));
-  Tangent term = x.isComplex() ? re(dy) * re(x) : dy * x;
-  if (x.isComplex())
-    term = term + im(dy) * im(x);
+  Scalar x = replaceNaN({b, nest.read(primal, all)}), dy(b, nest.read(tangent, all));
+  Scalar term = x.isComplex() ? re(dy * conjugate(x)) : dy * x;
   sizes.erase(sizes.begin() + row);
   return nest.accumulate(term.getValue(),
                          {nullptr, getTensorType(sizes, term.getValue().getType()), sizes},

@@ -66,7 +66,14 @@ Value materialize(ImplicitLocOpBuilder &builder, const Matrix &matrix);
 Value multiplyByTangent(ImplicitLocOpBuilder &builder, const Matrix &primal, const Matrix &tangent);
 Value multiplyTangent(ImplicitLocOpBuilder &builder, const Matrix &tangent, const Matrix &primal);
 
-/// The real part of the diagonal of `primal`ᴴ `tangent`.
+// The tangents of eigenvalues and singular values are made of the next two. A function of equal
+// values can have a slope of 0 that hides the pole of their vectors from a second derivative. That
+// derivative takes the zeros of a guarded product for exact, so these products are plain.
+
+/// `tangent` times `vectors`, which are NaN just where `values` are. A zero still absorbs that NaN.
+Value multiplyByVectors(ImplicitLocOpBuilder &builder, const Matrix &tangent, const Matrix &vectors,
+                        Value values);
+/// The real part of the diagonal of `primal`ᴴ `tangent`, with 1 for a NaN in `primal`.
 Value getRealColumnDots(ImplicitLocOpBuilder &builder, Value primal, Value tangent);
 
 /// The batch rule of an op that takes any number of batch dimensions already.
