@@ -100,7 +100,7 @@ LogicalResult Linearity::verify(Operation *root,
   // Nested ops come first, so that an error is at the innermost op.
   WalkResult result = root->walk([&](Operation *op) -> WalkResult {
     if (op == root || !touches(op) || op->hasTrait<OpTrait::IsTerminator>() ||
-        isa<ZeroOp, tensor::DimOp, tensor::RankOp>(op))
+        isa<ZeroOp, tensor::DimOp, tensor::RankOp, tensor::ParallelInsertSliceOp>(op))
       return success();
     if (flows.getTransparentCallee(op, Flow::Linear))
       return verifyCall(op);

@@ -16,8 +16,8 @@ using namespace mlir::ad;
 
 bool ad::onlyMoves(Operation *op) {
   if (op->getNumRegions() > 0)
-    return op->getNumResults() > 0 &&
-           isa<linalg::LinalgOp, scf::ForOp, scf::IfOp, scf::IndexSwitchOp, scf::WhileOp>(op);
+    return op->getNumResults() > 0 && isa<linalg::LinalgOp, scf::ForOp, scf::ForallOp, scf::IfOp,
+                                          scf::IndexSwitchOp, scf::WhileOp>(op);
   if (isa_and_present<tensor::TensorDialect>(op->getDialect()))
     return !isa<tensor::BitcastOp>(op);
   return isa<arith::ExtFOp, arith::TruncFOp, SizedOp, BarrierOp>(op);

@@ -1,4 +1,4 @@
 ad_library(ADBuilders
-  Accumulate.cpp Decay.cpp Generic.cpp Inline.cpp Loops.cpp Rows.cpp Scalars.cpp Scatter.cpp
-  Sizes.cpp Values.cpp
+  Accumulate.cpp Decay.cpp Forall.cpp Generic.cpp Inline.cpp Loops.cpp Rows.cpp Scalars.cpp
+  Scatter.cpp Sizes.cpp Values.cpp
   LINK ADAnalysis)

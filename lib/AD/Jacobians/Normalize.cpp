@@ -1,6 +1,7 @@
 #include "AD/Jacobians/Normalize.h"
 
 #include "AD/Analysis/Calls.h"
+#include "AD/Builders/Forall.h"
 #include "AD/Builders/Inline.h"
 #include "AD/IR/ADOps.h"
 #include "AD/Rules/Registration.h"
@@ -43,6 +44,7 @@ static void loadRules(MLIRContext *context) {
 LogicalResult ad::normalize(ModuleOp module) {
   loadRules(module.getContext());
   inlineCalls(module);
+  module.walk(makeSequential);
   PassManager manager(module.getContext());
   manager.addPass(createConvertElementwiseToLinalgPass());
   manager.addPass(createLinalgGeneralizeNamedOpsPass());

@@ -3,4 +3,5 @@ ad_library(ADRules
   LinalgJvp.cpp LinalgOutputs.cpp LinalgTranspose.cpp Math.cpp Registration.cpp Relayout.cpp
   ScfBranches.cpp ScfCheckpoints.cpp ScfDecompose.cpp ScfLoops.cpp ScfTranspose.cpp Tensor.cpp
   TensorBatch.cpp TensorDecompose.cpp Vector.cpp VectorDecompose.cpp
+  ScfForall.cpp ScfForallDecompose.cpp
   LINK ADTape)

@@ -26,13 +26,17 @@ struct RulesExtension : DialectExtension<RulesExtension<Dialects...>, ADDialect,
 
   void apply(MLIRContext *context, ADDialect *, Dialects *...) const override {
     // Of two rules for one op the first counts, so the general ones come last.
-    for (auto attach :
-         {attachArithRules, attachComplexRules, attachDialectRules, attachMathRules,
-          attachVectorDecomposeRules, attachVectorRules, attachLinalgBatchRules,
-          attachLinalgDecomposeRules, attachLinalgJvpRules, attachLinalgTransposeRules,
-          attachRelayoutRules, attachScfBranchRules, attachScfDecomposeRules, attachScfLoopRules,
-          attachScfTransposeRules, attachTensorBatchRules, attachTensorDecomposeRules,
-          attachTensorRules, attachElementwiseRules})
+    for (auto attach : {attachArithRules,           attachComplexRules,
+                        attachDialectRules,         attachMathRules,
+                        attachVectorDecomposeRules, attachVectorRules,
+                        attachLinalgBatchRules,     attachLinalgDecomposeRules,
+                        attachLinalgJvpRules,       attachLinalgTransposeRules,
+                        attachRelayoutRules,        attachScfBranchRules,
+                        attachScfDecomposeRules,    attachScfForallDecomposeRules,
+                        attachScfForallRules,       attachScfLoopRules,
+                        attachScfTransposeRules,    attachTensorBatchRules,
+                        attachTensorDecomposeRules, attachTensorRules,
+                        attachElementwiseRules})
       attach(context);
   }
 };

@@ -25,6 +25,8 @@ void attachRelayoutRules(MLIRContext *context);
 
 void attachScfBranchRules(MLIRContext *context);
 void attachScfDecomposeRules(MLIRContext *context);
+void attachScfForallDecomposeRules(MLIRContext *context);
+void attachScfForallRules(MLIRContext *context);
 void attachScfLoopRules(MLIRContext *context);
 void attachScfTransposeRules(MLIRContext *context);
 

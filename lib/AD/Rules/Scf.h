@@ -17,6 +17,9 @@ inline LoopBounds lookupBounds(RuleBuilder &b, scf::ForOp loop) {
 /// The values from outside the op that its regions use, and that are linear.
 SmallVector<Value> getLinearCaptures(TransposeBuilder &builder, Operation *op);
 
+/// True for a read of a captured tensor whose cotangent an iteration can hand out by itself.
+bool isSeparableRead(scf::ForallOp loop, OpOperand &use);
+
 /// The states of a checkpointed loop, as its transpose needs them: from the last to the first. It
 /// keeps a stack of states, and recomputes each from the nearest one before it.
 class Checkpoints {

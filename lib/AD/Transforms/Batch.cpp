@@ -2,10 +2,11 @@
 
 #include "AD/Analysis/Calls.h"
 #include "AD/Analysis/Shapes.h"
-#include "AD/Builders/Loops.h"
+#include "AD/Builders/Forall.h"
 #include "AD/Builders/Rows.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/Transforms/BatchPlan.h"
 #include "AD/Transforms/Derivation.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -21,7 +22,7 @@ class Batcher final : public BatchBuilder {
 public:
   Batcher(Derivation &derivation, Location location, Reached batched, int64_t staticSize)
       : BatchBuilder(location), derivation(derivation), batched(std::move(batched)),
-        staticSize(staticSize) {}
+        staticSize(staticSize), plan(derivation.flows, derivation.calls, staticSize) {}
 
   bool isBatched(Value value) const override { return batched.contains(value); }
   OpFoldResult getBatchSize() const override { return size; }
@@ -47,13 +48,89 @@ public:
     return success();
   }
 
+  /// Runs a function's body as one parallel loop, if that is best. A tape then stays in the
+  /// iteration that makes it, and may have another length in each.
+  LogicalResult emitFunction(Block &body) {
+    SmallVector<Operation *> inside, outside;
+    DenseSet<Operation *> isInside;
+    for (Operation &op : body.without_terminator()) {
+      bool depends = !getReached(op.getResults(), batched).empty() ||
+                     llvm::any_of(getInputs(&op), [&](Value input) {
+                       return isBatched(input) || isInside.contains(input.getDefiningOp());
+                     });
+      (depends ? inside : outside).push_back(&op);
+      if (depends)
+        isInside.insert(&op);
+    }
+    if (!prefersLoop(inside) || llvm::any_of(outside, [&](Operation *op) {
+          return derivation.calls.getEffects(op) == Effects::Any;
+        }))
+      return emitBlock(body);
+    for (Operation *op : outside)
+      copy(op);
+    emitParallelLoop(inside);
+    return success();
+  }
+
   OpFoldResult size;
   bool hasFailed = false;
 
 private:
-  LogicalResult emitOp(Operation *op) {
+  static SetVector<Value> getInputs(Operation *op) {
     SetVector<Value> inputs(op->operand_begin(), op->operand_end());
     getUsedValuesDefinedAbove(op->getRegions(), inputs);
+    return inputs;
+  }
+
+  /// What some ops of one block take from others, and what they give them.
+  struct Boundary {
+    explicit Boundary(ArrayRef<Operation *> ops) {
+      DenseSet<Operation *> own(ops.begin(), ops.end());
+      for (Operation *op : ops) {
+        for (Value input : getInputs(op))
+          if (!own.contains(input.getDefiningOp()))
+            inputs.insert(input);
+        for (Value result : op->getResults())
+          if (llvm::any_of(result.getUsers(), [&](Operation *user) {
+                return !own.contains(op->getBlock()->findAncestorOpInBlock(*user));
+              }))
+            outputs.push_back(result);
+      }
+    }
+    SetVector<Value> inputs;
+    SmallVector<Value> outputs;
+  };
+
+  static bool canStack(Value value) {
+    return isBatchable(value.getType()) && !hasDynamicSize(value.getType());
+  }
+
+  bool prefersLoop(ArrayRef<Operation *> ops) {
+    Boundary boundary(ops);
+    return llvm::all_of(boundary.outputs, [&](Value v) { return isBatched(v) && canStack(v); }) &&
+           plan.prefersLoop(plan.measure(ops, batched), boundary.inputs.getArrayRef(), batched);
+  }
+
+  /// Maps the batched values that the ops give others.
+  void emitParallelLoop(ArrayRef<Operation *> ops) {
+    Boundary boundary(ops);
+    llvm::erase_if(boundary.outputs, [&](Value output) { return !isBatched(output); });
+    ForallBuilder loop(*this, {getIndexAttr(0)}, {size}, {getIndexAttr(1)});
+    IRMapping elements;
+    for (Value input : boundary.inputs)
+      elements.map(input, isBatched(input) ? readRow(*this, lookup(input), loop.getCounters()[0],
+                                                     input.getType())
+                                           : lookup(input));
+    for (Operation *op : ops)
+      clone(*op, elements);
+    for (Value output : boundary.outputs)
+      loop.stack(elements.lookup(output));
+    for (auto [output, rows] : llvm::zip_equal(boundary.outputs, loop.finish()))
+      map(output, castTo(*this, rows, getEmittedType(output)));
+  }
+
+  LogicalResult emitOp(Operation *op) {
+    SetVector<Value> inputs = getInputs(op);
     if (getReached(inputs.getArrayRef(), batched).empty() &&
         getReached(op->getResults(), batched).empty()) {
       copy(op);
@@ -65,6 +142,10 @@ private:
         return emitError() << "cannot batch '" << op->getName() << "': no tensor can hold a batch "
                            << "of its results of type " << result.getType();
       }
+    }
+    if (isa<scf::ForOp, scf::WhileOp>(op) && prefersLoop(op)) {
+      emitParallelLoop(op);
+      return success();
     }
     // A rule emits into a block of its own, which is dropped if it gives up.
     Block scratch;
@@ -149,9 +230,14 @@ private:
                                [&](Type type) -> Type { return getBatchType(type, staticSize); });
   }
 
-  /// Runs the op on each element in turn.
-  LogicalResult emitLoop(Operation *op, ArrayRef<Value> inputs) {
-    SmallVector<Value> results = select(op->getResults(), getReached(op->getResults(), batched));
+  Operation *runOn(Operation *op, ArrayRef<Value> inputs, function_ref<Value(Value)> getElement) {
+    IRMapping elements;
+    for (Value input : inputs)
+      elements.map(input, isBatched(input) ? getElement(input) : lookup(input));
+    return clone(*op, elements);
+  }
+
+  void emitSequentialLoop(Operation *op, ArrayRef<Value> inputs, ArrayRef<Value> results) {
     SmallVector<Value> inits = llvm::map_to_vector(results, [&](Value result) {
       RankedTensorType type = getBatchType(result.getType(), staticSize);
       Sizes sizes{size};
@@ -159,15 +245,10 @@ private:
         sizes.push_back(getIndexAttr(ShapedType::isDynamic(extent) ? 0 : extent));
       return createEmpty(*this, type, sizes);
     });
-    auto runOn = [&](function_ref<Value(Value)> getElement) {
-      IRMapping elements;
-      for (Value input : inputs)
-        elements.map(input, isBatched(input) ? getElement(input) : lookup(input));
-      return clone(*op, elements);
-    };
     map(results, createLoopNest(*this, size, inits, [&](ValueRange row, ValueRange rows) {
-          Operation *once =
-              runOn([&](Value in) { return readRow(*this, lookup(in), row[0], in.getType()); });
+          Operation *once = runOn(op, inputs, [&](Value in) {
+            return readRow(*this, lookup(in), row[0], in.getType());
+          });
           SmallVector<Value> written;
           for (auto [result, tensor] : llvm::zip_equal(results, rows)) {
             Value element = once->getResult(cast<OpResult>(result).getResultNumber());
@@ -175,6 +256,16 @@ private:
           }
           return written;
         }));
+  }
+
+  /// Runs the op on each element. Large ops take turns: each fills the machine, and reverse mode
+  /// need not run a sequential loop again.
+  LogicalResult emitLoop(Operation *op, ArrayRef<Value> inputs) {
+    SmallVector<Value> results = select(op->getResults(), getReached(op->getResults(), batched));
+    if (llvm::all_of(results, canStack) && plan.measure(op, batched).isSmall)
+      emitParallelLoop(op);
+    else
+      emitSequentialLoop(op, inputs, results);
     if (results.size() == op->getNumResults())
       return success();
 
@@ -188,7 +279,7 @@ private:
     Value zero = Index(*this, 0).getValue();
     Value isEmpty =
         arith::CmpIOp::create(*this, arith::CmpIPredicate::eq, Index(*this, size).getValue(), zero);
-    Operation *first = runOn([&](Value input) {
+    Operation *first = runOn(op, inputs, [&](Value input) {
       Sizes sizes = getSizes(*this, lookup(input));
       sizes.erase(sizes.begin());
       Type type = input.getType();
@@ -237,6 +328,7 @@ private:
   Derivation &derivation;
   Reached batched;
   int64_t staticSize;
+  BatchPlan plan;
 };
 
 } // namespace
@@ -279,7 +371,7 @@ func::FuncOp Derivation::batch(func::FuncOp function, const Positions &batched, 
   b.setInsertionPointToEnd(&result.front());
   b.map(source.getArguments(), result.getArguments());
   b.size = getSize(b, result.getArgument(batched.front()), 0);
-  if (failed(b.emitBlock(source.front())))
+  if (failed(b.emitFunction(source.front())))
     return entry->second = nullptr;
   ValueRange returned = source.front().back().getOperands();
   SmallVector<Value> values = b.lookup(returned);

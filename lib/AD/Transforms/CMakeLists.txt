@@ -1,5 +1,5 @@
 ad_library(ADTransforms
-  Batch.cpp CustomRules.cpp DeadCode.cpp Decompose.cpp Derivation.cpp Derive.cpp Guards.cpp Jvp.cpp
+  Batch.cpp BatchPlan.cpp CustomRules.cpp DeadCode.cpp Decompose.cpp Derivation.cpp Derive.cpp Guards.cpp Jvp.cpp
   LinearSizes.cpp Lower.cpp Passes.cpp Program.cpp Requests.cpp Sides.cpp SingularPart.cpp
   Singularities.cpp Tapes.cpp Transpose.cpp Unzip.cpp
   LINK ADRules

@@ -1,6 +1,7 @@
 #include "AD/Transforms/DeadCode.h"
 
 #include "AD/Analysis/Carries.h"
+#include "AD/Analysis/Parallel.h"
 #include "AD/IR/ADOps.h"
 
 using namespace mlir;
@@ -124,7 +125,37 @@ static void dropResults(Operation *op, const BitVector &dead) {
   op->erase();
 }
 
-void ad::eraseDeadCode(func::FuncOp function, CallGraph &calls) {
+/// Returns whether the loop had a result that nothing uses.
+static bool dropUnusedResults(scf::ForallOp loop) {
+  BitVector dead;
+  SmallVector<Value> inits, kept;
+  for (auto [init, shared, result] :
+       llvm::zip_equal(loop.getOutputs(), loop.getRegionIterArgs(), loop.getResults())) {
+    dead.push_back(result.use_empty());
+    if (result.use_empty()) {
+      for (Operation *insert : getInserts(loop, result.getResultNumber()))
+        insert->erase();
+      shared.replaceAllUsesWith(init);
+    } else {
+      inits.push_back(init);
+      kept.push_back(result);
+    }
+  }
+  if (dead.none())
+    return false;
+  OpBuilder builder(loop);
+  auto smaller = scf::ForallOp::create(builder, loop.getLoc(), loop.getMixedLowerBound(),
+                                       loop.getMixedUpperBound(), loop.getMixedStep(), inits,
+                                       loop.getMapping());
+  loop.getBody()->eraseArguments(shift(dead, loop.getRank()));
+  smaller.getRegion().takeBody(loop.getRegion());
+  for (auto [result, replacement] : llvm::zip_equal(kept, smaller.getResults()))
+    result.replaceAllUsesWith(replacement);
+  loop.erase();
+  return true;
+}
+
+static void eraseDeadOps(func::FuncOp function, CallGraph &calls) {
   Liveness liveness(function, calls);
   SmallVector<Operation *> deadOps;
   SmallVector<std::pair<Operation *, BitVector>> deadResults;
@@ -150,4 +181,11 @@ void ad::eraseDeadCode(func::FuncOp function, CallGraph &calls) {
   // A dead carry may be the initial value of a dead carry of an inner loop, so those go first.
   for (auto &[op, dead] : llvm::reverse(deadResults))
     dropResults(op, dead);
+}
+
+void ad::eraseDeadCode(func::FuncOp function, CallGraph &calls) {
+  for (bool hasDropped = true; std::exchange(hasDropped, false);) {
+    eraseDeadOps(function, calls);
+    function.walk([&](scf::ForallOp loop) { hasDropped |= dropUnusedResults(loop); });
+  }
 }

@@ -2,6 +2,7 @@
 
 #include "AD/Transforms/Derivation.h"
 
+#include "AD/Builders/Forall.h"
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Values.h"
 
@@ -105,6 +106,11 @@ func::FuncOp Derivation::decompose(func::FuncOp function,
                                    Purpose purpose) {
   func::FuncOp copy = program.cloneFunction(function, "decomposed");
   inlineCallsInLoops(copy);
+  // The rules of a parallel loop run its body twice.
+  copy.walk([&](scf::ForallOp loop) {
+    if (calls.getEffects(loop) == Effects::Any)
+      makeSequential(loop);
+  });
   // The markers of an earlier derivative would be taken for those of the new one.
   if (purpose != Purpose::Linear && !keepsMarkers)
     lowerLinearMarkers(copy);

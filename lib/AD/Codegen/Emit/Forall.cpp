@@ -42,7 +42,7 @@ void repeat(Code &code, function_ref<Value()> step) {
 /// The body of a function of the context, the closure, a task, a pointer to the next group, the end
 /// of the groups, and a pointer to the rows that stacks need. It returns early if they need more
 /// than they have. Its caller then starts it again at the group that did not end.
-void emitGroups(Code &code, Library &library, kernel::ForallOp forall,
+void emitGroups(Code &code, Library &library, const Target &target, kernel::ForallOp forall,
                 const PrivateMemory &memory) {
   Value next = code.argument(3), neededRows = code.argument(5);
   Size task(code.argument(2));
@@ -83,7 +83,7 @@ void emitGroups(Code &code, Library &library, kernel::ForallOp forall,
       poll(code, task);
     });
   };
-  GroupContext context{memory, scratch, stackRows, requireRows, spend};
+  GroupContext context{target, memory, scratch, stackRows, requireRows, spend};
 
   Lanes lanes(code, int64_t(*forall.getLanes()));
   std::optional<int64_t> known = getConstantIntValue(forall.getInputs().front());
@@ -101,7 +101,8 @@ void emitGroups(Code &code, Library &library, kernel::ForallOp forall,
   code.store(code.argument(4), next);
 }
 
-void emitForallTask(Code &code, Library &library, kernel::ForallOp forall, StringRef name) {
+void emitForallTask(Code &code, Library &library, const Target &target, kernel::ForallOp forall,
+                    StringRef name) {
   Value closure = code.argument(1);
   Size task(code.argument(2)), tasks(code.argument(3));
   Size groups = countGroups(code, forall, code.load(code.getI64Type(), closure));
@@ -116,7 +117,7 @@ void emitForallTask(Code &code, Library &library, kernel::ForallOp forall, Strin
           {code.argument(0), closure, code.argument(2), next, code.integer(end), neededRows}, {},
           [&](Code &inside) {
             inside.setLoc(forall.getLoc());
-            emitGroups(inside, library, forall, memory);
+            emitGroups(inside, library, target, forall, memory);
             return Code::Values();
           });
       code.checkStatus();
@@ -166,7 +167,7 @@ LogicalResult KernelEmitter::emitLaunch(Code &code, kernel::ForallOp forall, Val
           })
           .wasInterrupted();
   func::FuncOp task = taskOf(code, forall, mayFail, [&](Code &inside, StringRef name) {
-    emitForallTask(inside, library, forall, name);
+    emitForallTask(inside, library, target, forall, name);
     return success();
   });
   Code::Values words(operands);

@@ -79,6 +79,7 @@ void Group::emitOp(Operation *op) {
       .Case([&](kernel::CheckOp check) { emitCheck(check); })
       .Case<memref::AllocaOp, kernel::StackOp>([&](auto array) { allocate(array); })
       .Case([&](kernel::ReserveOp room) { context.requireRows(Size(greatest(room.getRows()))); })
+      .Case([&](kernel::GreatestOp most) { values.map(most.getResult(), greatest(most.getOwn())); })
       .Case([&](memref::LoadOp load) { emitLoad(load); })
       .Case([&](memref::StoreOp store) { emitStore(store); })
       .Case<kernel::LoadRowOp, kernel::StoreRowOp>([&](auto move) {

@@ -5,6 +5,7 @@
 
 #include "Emit/Lanes.h"
 #include "IR/KernelOps.h"
+#include "Model/Target.h"
 #include "Model/Varying.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -25,6 +26,7 @@ struct PrivateMemory {
 
 /// What a task gives its groups.
 struct GroupContext {
+  const Target &target;
   const PrivateMemory &memory;
   Value scratch;
   /// The rows that each stack has.

@@ -4,7 +4,6 @@
 
 #include "Emit/Offsets.h"
 #include "Emit/Rows.h"
-#include "Model/Target.h"
 
 namespace mlir::ad::codegen {
 namespace {
@@ -120,7 +119,7 @@ void Group::moveRow(Value row, Value array, Value offset, bool loads) {
       offsets = whereOn(offsets, lanes.broadcast(loads ? greatest(offset)
                                                        : code.make<LLVM::ExtractElementOp>(
                                                              offsets, code.integer(0))));
-    rows.moveApart(library, get(array), offsets, interleaved, loads);
+    rows.moveApart(library, context.target, get(array), offsets, interleaved, loads);
   };
   if (rows.length > longestInlineRow)
     return moveApart(get(row));

@@ -1,7 +1,5 @@
 #include "Emit/Rows.h"
 
-#include "Model/Target.h"
-
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace mlir::ad::codegen {
@@ -24,32 +22,35 @@ Code::Values rearrange(Lanes &lanes, ValueRange vectors, function_ref<int64_t(in
   });
 }
 
-/// Works in squares of as many elements as there are lanes. The last overlaps the one before it.
-void emitMove(Code &code, int64_t count, Type element, int64_t length, bool loads) {
-  Lanes lanes(code, count);
-  RowMover square{lanes, element, count};
-  int64_t width = std::min(length, count);
+/// Works in squares of `side` lanes and elements. The last of a row overlaps the one before it.
+void emitMove(Code &code, int64_t count, int64_t side, Type element, int64_t length, bool loads) {
+  Lanes lanes(code, side);
+  RowMover square{lanes, element, side};
+  int64_t width = std::min(length, side);
   Value inRow = lanes.below(width);
-  auto starts = llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) {
-    Value offset = code.load(code.getI64Type(), code.at(code.argument(1), code.getI64Type(), lane));
-    return code.at(code.argument(0), element, Size(offset));
-  });
-  auto moveSquare = [&](const Size &column) {
-    RowMover part{lanes, element, width};
-    Value interleaved = code.at(code.argument(2), element, column * count);
-    if (loads) {
-      Code::Values vectors = square.interleave(llvm::map_to_vector(starts, [&](Value start) {
-        return lanes.load(element, code.at(start, element, column), inRow);
-      }));
-      return part.store(ArrayRef(vectors).take_front(width), interleaved);
-    }
-    Code::Values vectors = part.load(interleaved);
-    vectors.resize(count, vectors.back());
-    vectors = square.interleave(vectors);
-    for (int64_t lane : llvm::reverse(llvm::seq(count)))
-      lanes.store(vectors[lane], code.at(starts[lane], element, column), inRow);
+  auto moveSquare = [&](ArrayRef<Value> starts, const Size &first, const Size &column) {
+    Value corner = code.at(code.argument(2), element, column * count + first);
+    auto interleaved = [&](int64_t line) { return code.at(corner, element, line * count); };
+    auto row = [&](int64_t lane) { return code.at(starts[lane], element, column); };
+    Code::Values vectors =
+        square.interleave(llvm::map_to_vector(llvm::seq(side), [&](int64_t line) {
+          return loads ? lanes.load(element, row(line), inRow)
+                       : lanes.load(element, interleaved(std::min(line, width - 1)), nullptr);
+        }));
+    for (int64_t line : llvm::reverse(llvm::seq(loads ? width : side)))
+      lanes.store(vectors[line], loads ? interleaved(line) : row(line), loads ? nullptr : inRow);
   };
-  code.loop(0, length, count, [&](Size column) { moveSquare(code.min(column, length - width)); });
+  // The first lane comes last.
+  code.loop(0, count, side, [&](Size done) {
+    Size first = Size(count - side) - done;
+    auto starts = llvm::map_to_vector(llvm::seq(side), [&](int64_t lane) {
+      Type word = code.getI64Type();
+      Size offset(code.load(word, code.at(code.argument(1), word, first + lane)));
+      return code.at(code.argument(0), element, offset);
+    });
+    code.loop(0, length, side,
+              [&](Size column) { moveSquare(starts, first, code.min(column, length - width)); });
+  });
 }
 
 } // namespace
@@ -90,16 +91,18 @@ Code::Values RowMover::separate(Code::Values vectors) {
   return vectors;
 }
 
-void RowMover::moveApart(Library &library, Value array, Value offsets, Value interleaved,
-                         bool loads) {
+void RowMover::moveApart(Library &library, const Target &target, Value array, Value offsets,
+                         Value interleaved, bool loads) {
   Code &code = lanes.code;
+  int64_t side =
+      std::min(lanes.count, target.vectorBytes / std::max<int64_t>(elementBytes(element), 4));
   Value list = allocateVectors(lanes, code.getI64Type(), 1);
   code.store(offsets, list);
   library.call(code,
                (loads ? "load_rows." : "store_rows.") + Twine(lanes.count) + "x" + Twine(length) +
                    "." + nameOf(element),
                {array, list, interleaved}, {}, [&](Code &inside) {
-                 emitMove(inside, lanes.count, element, length, loads);
+                 emitMove(inside, lanes.count, side, element, length, loads);
                  return Code::Values();
                });
 }

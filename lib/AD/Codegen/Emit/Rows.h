@@ -5,6 +5,7 @@
 #define AD_CODEGEN_EMIT_ROWS_H
 
 #include "Emit/Lanes.h"
+#include "Model/Target.h"
 
 namespace mlir::ad::codegen {
 
@@ -21,7 +22,8 @@ struct RowMover {
   Code::Values separate(Code::Values vectors);
 
   /// For rows at any `offsets` of `array`. Of lanes that store to one place, the first is kept.
-  void moveApart(Library &library, Value array, Value offsets, Value interleaved, bool loads);
+  void moveApart(Library &library, const Target &target, Value array, Value offsets,
+                 Value interleaved, bool loads);
 
   Lanes &lanes;
   Type element;

@@ -2,6 +2,7 @@
 
 #include "Flatten/Flatten.h"
 
+#include "AD/Analysis/Parallel.h"
 #include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -17,6 +18,8 @@ namespace {
 /// itself, and a larger product gains from the micro-kernel.
 constexpr int64_t stepsPerLane = 256;
 constexpr int64_t mostLanes = 16;
+/// So many iterations repay the start of a kernel. A loop of unknown length is taken to have them.
+constexpr int64_t longLoop = 256;
 /// Each lane has a copy of a private tensor, such as the tape of a long loop.
 constexpr int64_t mostPrivateElements = 1 << 20;
 
@@ -53,25 +56,23 @@ bool fits(Operation *op, int64_t mostSteps) {
              tensor::ParallelInsertSliceOp, tensor::FromElementsOp, tensor::SplatOp, tensor::DimOp,
              tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::YieldOp,
              linalg::IndexOp, linalg::YieldOp, affine::AffineApplyOp, affine::AffineMinOp,
-             affine::AffineMaxOp, BarrierOp, YieldOp, cf::AssertOp, kernel::CheckOp>(op);
+             affine::AffineMaxOp, BarrierOp, YieldOp, cf::AssertOp, kernel::CheckOp,
+             kernel::GreatestOp>(op);
 }
 
 } // namespace
 
 bool fitsLanes(scf::ForallOp loop) {
-  int64_t lanes = 1;
-  for (auto [lower, upper, step] :
-       llvm::zip(loop.getStaticLowerBound(), loop.getStaticUpperBound(), loop.getStaticStep())) {
-    bool isKnown = ShapedType::isStaticShape({lower, upper, step}) && step > 0;
-    int64_t count = isKnown ? llvm::divideCeilSigned(upper - lower, step) : mostLanes;
-    lanes = std::min(lanes * std::clamp<int64_t>(count, 0, mostLanes), mostLanes);
-  }
-  return lanes > 1 && llvm::all_of(loop.getOutputs(), hasLaneType) &&
-         !loop.getBody()
-              ->walk([&](Operation *op) {
-                return WalkResult(success(fits(op, lanes * stepsPerLane)));
-              })
-              .wasInterrupted();
+  int64_t count = countIterations(loop).value_or(longLoop);
+  auto check = [&](Operation *op) -> WalkResult {
+    // Of two parallel loops the inner one gets the lanes if it is the longer, or long enough.
+    if (auto inner = dyn_cast<scf::ForallOp>(op);
+        inner && countIterations(inner).value_or(longLoop) > std::min(count, longLoop - 1))
+      return failure();
+    return success(fits(op, std::min(count, mostLanes) * stepsPerLane));
+  };
+  return count > 1 && llvm::all_of(loop.getOutputs(), hasLaneType) &&
+         !loop.getBody()->walk(check).wasInterrupted();
 }
 
 } // namespace mlir::ad::codegen

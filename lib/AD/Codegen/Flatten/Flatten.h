@@ -15,6 +15,9 @@ namespace mlir::ad::codegen {
 /// vectors within each op.
 bool fitsLanes(scf::ForallOp loop);
 
+/// In the loops that fit, lets all lanes of a loop that counts down reach 0 together.
+void alignSweeps(Operation *root);
+
 /// Emits the kernel before `loop`, which must have its checks of sizes and indices already.
 /// `shapeOf` is asked about tensors from outside the loop.
 kernel::ForallOp flatten(scf::ForallOp loop, function_ref<Shape(Value)> shapeOf,

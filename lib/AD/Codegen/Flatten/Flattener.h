@@ -80,6 +80,7 @@ private:
   Elements sliceOf(const Elements &whole, OffsetSizeAndStrideOpInterface slice,
                    const llvm::SmallBitVector &dropped);
   Elements emitExtractSlice(tensor::ExtractSliceOp op);
+  Elements emitInsertSlice(tensor::InsertSliceOp op);
   Elements emitReshape(Operation *op);
   Elements emitPad(tensor::PadOp op);
   Elements emitConcat(tensor::ConcatOp op);

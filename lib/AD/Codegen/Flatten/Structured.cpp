@@ -2,6 +2,8 @@
 
 #include "Flatten/Flattener.h"
 
+#include "AD/IR/ADOps.h"
+
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -39,6 +41,12 @@ Value convert(ImplicitLocOpBuilder &b, Value value, Type type) {
              : b.createOrFold<arith::TruncFOp>(type, value);
 }
 
+Value isNonZero(ImplicitLocOpBuilder &b, Value value) {
+  return b.createOrFold<arith::CmpFOp>(
+      arith::CmpFPredicate::UNE, value,
+      arith::ConstantOp::create(b, b.getZeroAttr(value.getType())));
+}
+
 } // namespace
 
 Shape Flattener::positionOf(AffineMap map, ArrayRef<Size> at) {
@@ -72,10 +80,17 @@ Flattener::Values Flattener::emitStep(linalg::LinalgOp op, ArrayRef<Size> at, Va
       continue;
     Value term = sum.getLhs() == op.getRegionOutputArgs()[number] ? sum.getRhs() : sum.getLhs();
     auto wide = [&](Value original) { return convert(b, scalar(original), before.getType()); };
-    if (auto product = term.getDefiningOp<arith::MulFOp>(); product && target.hasFMA)
-      after = math::FmaOp::create(b, wide(product.getLhs()), wide(product.getRhs()), before);
-    else
+    Operation *product = term.getDefiningOp();
+    auto scale = dyn_cast_if_present<ScaleOp>(product);
+    if (!target.hasFMA || (scale ? scale.getDivide() : !isa_and_present<arith::MulFOp>(product))) {
       after = arith::AddFOp::create(b, before, wide(term));
+      continue;
+    }
+    Value lhs = wide(product->getOperand(0)), rhs = wide(product->getOperand(1));
+    after = math::FmaOp::create(b, lhs, rhs, before);
+    if (scale)
+      after = arith::SelectOp::create(
+          b, arith::AndIOp::create(b, isNonZero(b, lhs), isNonZero(b, rhs)), after, before);
   }
   point = outer;
   return next;

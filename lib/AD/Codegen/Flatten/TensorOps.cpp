@@ -66,11 +66,28 @@ Elements Flattener::emitExtractSlice(tensor::ExtractSliceOp op) {
     if (stride == 0 && size != 1)
       return duplicate(sliceOf(elementsOf(op.getSource()), op, op.getDroppedDims()));
   Elements part = sliceOf(whole, op, op.getDroppedDims());
+  if (whole.isOwned && part.offset == 0 && part.isContiguous() &&
+      whole.array.getDefiningOp<kernel::StackOp>() && isLastUse(op.getSourceMutable()))
+    return denseElements(whole.array, part.sizes);
   bool isOperand = part.array && isa<BlockArgument>(part.array);
   // A private tensor may be overwritten while its slice is still in use.
   bool mayChange = part.array && !isOperand && !loop.isDefinedOutsideOfLoop(op.getSource());
   bool isWorthLoading = isOperand && varying.any(op.getOffsets()) && op.getType().hasStaticShape();
   return mayChange || isWorthLoading ? duplicate(part) : part;
+}
+
+Elements Flattener::emitInsertSlice(tensor::InsertSliceOp op) {
+  Elements from = elementsOf(op.getSource()), start = elementsOf(op.getDest());
+  // A tape that moves to the start of a larger tensor can stay where it is.
+  if (!start.array && !start.filler && from.isOwned &&
+      from.array.getDefiningOp<kernel::StackOp>() && isLastUse(op.getSourceMutable())) {
+    Elements part = sliceOf(denseElements(from.array, start.sizes), op, op.getDroppedDims());
+    if (part.offset == 0 && part.isContiguous())
+      return layOut(from.array, start.sizes);
+  }
+  Elements to = own(op.getDestMutable());
+  copy(from, sliceOf(to, op, op.getDroppedDims()));
+  return to;
 }
 
 Elements Flattener::emitReshape(Operation *op) {
@@ -158,11 +175,7 @@ void Flattener::emitOp(Operation *op) {
         write(scalar(insert.getScalar()), to, indices(insert.getIndices()));
         define(to);
       })
-      .Case([&](tensor::InsertSliceOp insert) {
-        Elements to = own(insert.getDestMutable());
-        copy(elementsOf(insert.getSource()), sliceOf(to, insert, insert.getDroppedDims()));
-        define(to);
-      })
+      .Case([&](tensor::InsertSliceOp insert) { define(emitInsertSlice(insert)); })
       .Case([&](tensor::FromElementsOp) {
         Elements to = allocate(typeOf(op).getElementType(), sizesFrom({}));
         Elements list = denseElements(to.array, {product(to.sizes)});

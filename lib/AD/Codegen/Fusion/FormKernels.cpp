@@ -2,6 +2,9 @@
 
 #include "Fusion/FormKernels.h"
 
+#include "AD/Analysis/Parallel.h"
+#include "AD/Builders/Forall.h"
+#include "AD/Builders/Inline.h"
 #include "AD/Builders/Scatter.h"
 #include "Flatten/Flatten.h"
 #include "Fusion/NestProgram.h"
@@ -43,17 +46,41 @@ void checkBodies(Block &block, Shapes &shapes) {
   });
 }
 
-/// Takes the outermost parallel loops that lanes can run.
-void formForalls(NestProgram &program, func::FuncOp function) {
-  SmallVector<scf::ForallOp> loops;
-  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (auto loop = dyn_cast<scf::ForallOp>(op); loop && fitsLanes(loop)) {
-      loops.push_back(loop);
-      return WalkResult::skip();
+/// A read of an init, at just the slice that the iteration then writes, need not keep it alive.
+void readOutputsInPlace(scf::ForallOp loop) {
+  for (auto [position, init, shared] :
+       llvm::enumerate(loop.getOutputs(), loop.getRegionIterArgs())) {
+    auto inserts = getInserts(loop, position);
+    if (inserts.size() != 1 || !Part(inserts[0]).isExclusive(loop))
+      continue;
+    for (OpOperand *use : getUsesIn(loop, init))
+      if (auto read = dyn_cast<tensor::ExtractSliceOp>(use->getOwner());
+          read && read.isSameAs(inserts[0], isEqualConstantIntOrValue))
+        use->set(shared);
+  }
+}
+
+/// Finds the outermost parallel loops that lanes can run, and makes those around them sequential.
+void chooseForalls(Operation *parent, bool fuses, SmallVector<scf::ForallOp> &chosen) {
+  for (Region &region : parent->getRegions()) {
+    for (Operation &op : llvm::make_early_inc_range(region.getOps())) {
+      auto loop = dyn_cast<scf::ForallOp>(op);
+      if (loop)
+        readOutputsInPlace(loop);
+      if (loop && fuses && fitsLanes(loop)) {
+        chosen.push_back(loop);
+      } else if (isa<scf::SCFDialect>(op.getDialect())) {
+        chooseForalls(&op, fuses, chosen);
+        if (loop)
+          makeSequential(loop);
+      } else if (auto greatest = dyn_cast<kernel::GreatestOp>(op)) {
+        replaceOp(greatest, greatest.getOwn());
+      }
     }
-    return op == function || isa<scf::SCFDialect>(op->getDialect()) ? WalkResult::advance()
-                                                                    : WalkResult::skip();
-  });
+  }
+}
+
+void flattenForalls(NestProgram &program, ArrayRef<scf::ForallOp> loops) {
   auto shapeOf = [&](Value tensor) { return program.shapes.of(tensor); };
   for (scf::ForallOp loop : loops) {
     checkBodies(*loop.getBody(), program.shapes);
@@ -72,6 +99,7 @@ void prepareLoops(ModuleOp module, bool fuses) {
     if (fuses) {
       gatherSliceSums(function);
       batchProductsOverSteps(function);
+      alignSweeps(function);
     }
     sumStepsInBlocks(function);
     widenPlainSums(function, fuses);
@@ -85,9 +113,11 @@ void formKernels(ModuleOp module, const Target &target, bool fuses) {
     if (function.isDeclaration())
       continue;
     NestProgram program(module.getContext(), target);
+    SmallVector<scf::ForallOp> foralls;
+    chooseForalls(function, fuses, foralls);
     insertChecks(function.front(), program.shapes);
     if (fuses) {
-      formForalls(program, function);
+      flattenForalls(program, foralls);
       importNests(program, function.front());
       fuseBlock(program, function.front());
     } else {

@@ -100,6 +100,13 @@ def Kernel_ReserveOp : Kernel_Op<"reserve"> {
   let assemblyFormat = "$rows attr-dict";
 }
 
+def Kernel_GreatestOp : Kernel_Op<"greatest", [NoMemoryEffect]> {
+  let summary = "A number that is no less than the operand, and is the same in all lanes";
+  let arguments = (ins Index:$own);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$own attr-dict";
+}
+
 class Kernel_RowOp<string mnemonic, list<Trait> traits = []>
     : Kernel_Op<mnemonic, traits # [AllElementTypesMatch<["row", "array"]>]> {
   let arguments = (ins StaticShapeMemRefOf<[AnyType]>:$row, AnyMemRef:$array, Index:$offset);

@@ -117,7 +117,7 @@ static bool canRunInLanes(Operation *op) {
     return array.getType().getRank() == 1 && array.getType().hasStaticShape();
   return isa<StackOp>(op) ||
          ((isa<scf::ForOp, scf::WhileOp, scf::IfOp, scf::YieldOp, scf::ConditionOp, memref::LoadOp,
-               memref::StoreOp, ReserveOp, CheckOp, arith::ConstantOp>(op) ||
+               memref::StoreOp, ReserveOp, GreatestOp, CheckOp, arith::ConstantOp>(op) ||
            isNestArithmetic(op)) &&
           llvm::all_of(op->getResultTypes(), isNestType));
 }

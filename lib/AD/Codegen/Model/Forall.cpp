@@ -2,6 +2,7 @@
 
 #include "Model/Schedule.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::ad::codegen {
@@ -11,6 +12,10 @@ namespace {
 constexpr int64_t typicalSteps = 16;
 /// To move one element of each lane between a row and a private array.
 constexpr double cyclesPerRowElement = 3;
+
+/// With 32 registers, a body of up to 100 ops gains from 4 registers a value, and one of 400
+/// from 2. Measured on Zen 5, with Newton's method and with Runge-Kutta steps and their adjoints.
+constexpr int64_t opsPerRegister = 50;
 
 /// The bytes of the widest float, which decides how many lanes a register has.
 int64_t widestFloat(kernel::ForallOp forall) {
@@ -22,6 +27,24 @@ int64_t widestFloat(kernel::ForallOp forall) {
   });
   // Narrower floats compute in f32.
   return widest == 0 ? 8 : std::max<int64_t>(widest, 4);
+}
+
+/// How many registers a value should take. Each step of a small loop waits for the one before it,
+/// and several registers fill that time. Without a loop the processor overlaps groups by itself.
+int64_t countRegisters(kernel::ForallOp forall, const Target &target) {
+  int64_t ops = 0, privateElements = 0;
+  bool hasLoop = false;
+  forall.getBody().walk([&](Operation *op) {
+    hasLoop |= isa<LoopLikeOpInterface>(op);
+    ops += isNestArithmetic(op) && !op->getResult(0).getType().isIndex();
+    if (auto array = dyn_cast<memref::AllocaOp>(op))
+      privateElements += array.getType().getNumElements();
+  });
+  int64_t registers = hasLoop ? 4 : 1;
+  while (registers > 1 && (ops * registers * registers > opsPerRegister * target.vectorRegisters ||
+                           privateElements * registers * target.vectorBytes > l2Bytes / 4))
+    registers /= 2;
+  return registers;
 }
 
 int64_t lengthOfRow(Operation *move) {
@@ -86,11 +109,19 @@ int64_t countBytes(kernel::ForallOp forall) {
 
 void scheduleForall(kernel::ForallOp forall, const Target &target) {
   int64_t perRegister = target.vectorBytes / widestFloat(forall), lanes = perRegister;
-  if (std::optional<int64_t> count = getConstantIntValue(forall.getInputs().front()))
+  double cycles = cyclesOf(forall.getBody().front()) / double(perRegister);
+  std::optional<int64_t> count = getConstantIntValue(forall.getInputs().front());
+  // Wider groups must leave one for each thread, if the work is worth threads.
+  int64_t widest = !count                                        ? 2 * perRegister
+                   : cycles * double(*count) < 2 * cyclesPerTask ? *count
+                                                                 : *count / target.threads;
+  for (int64_t most = perRegister * countRegisters(forall, target);
+       2 * lanes <= std::min(most, widest);)
+    lanes *= 2;
+  if (count)
     lanes = std::min<int64_t>(lanes, llvm::PowerOf2Ceil(std::max<int64_t>(*count, 2)));
   forall.setLanes(lanes);
-  double cycles = cyclesOf(forall.getBody().front()) / double(std::min(lanes, perRegister));
-  forall.setCycles(APFloat(cycles));
+  forall.setCycles(APFloat(cycles * double(perRegister) / double(std::min(lanes, perRegister))));
 }
 
 } // namespace mlir::ad::codegen

@@ -47,7 +47,7 @@ void Varying::visit(Operation *op) {
       if (!side.empty())
         pass(side.front().getTerminator()->getOperands(), op->getResults());
     varies = diverges(op);
-  } else {
+  } else if (!isa<kernel::GreatestOp>(op)) {
     varies = isa<memref::AllocaOp, kernel::StackOp>(op) || any(op->getOperands());
   }
   if (varies)
