@@ -14,6 +14,7 @@ _MODULES = {
     "_loading": "_derived.loading",
     "_numpy.arguments": "_primitives.arguments",
     "_numpy.factorizations": "_derived.factorizations",
+    "_primitives.lapack": "_stored_callbacks",
     "_transforms.jacobians": "_derived.jacobians",
     "_transforms.naming": "_derived.naming",
     "_transforms.nonsmooth": "_derived.nonsmooth",
@@ -24,9 +25,11 @@ _MODULES = {
 #: Those that left a module which is still there.
 _NAMES = {
     ("_lax.control", "scan"): "_transforms.scan",
+    ("_lax.operations", "erf_inv"): "_lax.special",
     ("_numpy.contraction", "convolve"): "_derived.correlation",
     ("_numpy.contraction", "correlate"): "_derived.correlation",
     ("_numpy.creation", "positions"): "_primitives.axes",
+    ("_numpy.searching", "_order_on_host"): "_stored_callbacks",
     ("_numpy.shaping", "broadcast_to"): "_primitives.axes",
     ("_numpy.shaping", "moveaxis"): "_primitives.axes",
     ("_numpy.shaping", "transpose"): "_primitives.axes",

@@ -1,7 +1,9 @@
 """Control flow, windows and slices, as in `jax.lax`."""
 
+from mlir_ad._lax import linalg
 from mlir_ad._lax.control import cond, fori_loop, map, switch, while_loop
 from mlir_ad._lax.implicit import custom_linear_solve, custom_root
+from mlir_ad._lax.incomplete import betainc, igamma, igamma_grad_a, igammac
 from mlir_ad._lax.operations import (
     Precision,
     associative_scan,
@@ -15,7 +17,6 @@ from mlir_ad._lax.operations import (
     dot,
     dot_general,
     erf,
-    erf_inv,
     erfc,
     lgamma,
     logistic,
@@ -35,6 +36,7 @@ from mlir_ad._lax.slicing import (
     slice,
     slice_in_dim,
 )
+from mlir_ad._lax.special import bessel_i0e, bessel_i1e, digamma, erf_inv, polygamma, zeta
 from mlir_ad._lax.windows import (
     ConvDimensionNumbers,
     conv,
@@ -91,6 +93,9 @@ __all__ = [
     "add",
     "associative_scan",
     "atan2",
+    "bessel_i0e",
+    "bessel_i1e",
+    "betainc",
     "bitwise_and",
     "bitwise_not",
     "bitwise_or",
@@ -110,6 +115,7 @@ __all__ = [
     "cumsum",
     "custom_linear_solve",
     "custom_root",
+    "digamma",
     "div",
     "dot",
     "dot_general",
@@ -129,9 +135,13 @@ __all__ = [
     "fori_loop",
     "ge",
     "gt",
+    "igamma",
+    "igamma_grad_a",
+    "igammac",
     "integer_pow",
     "le",
     "lgamma",
+    "linalg",
     "log",
     "log1p",
     "logistic",
@@ -143,6 +153,7 @@ __all__ = [
     "ne",
     "neg",
     "pad",
+    "polygamma",
     "pow",
     "reduce_window",
     "rem",
@@ -165,4 +176,5 @@ __all__ = [
     "top_k",
     "transpose",
     "while_loop",
+    "zeta",
 ]

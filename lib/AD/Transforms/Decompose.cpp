@@ -2,6 +2,7 @@
 
 #include "AD/Transforms/Derivation.h"
 
+#include "AD/Algorithms/Invariants.h"
 #include "AD/Builders/Forall.h"
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Values.h"
@@ -106,6 +107,7 @@ func::FuncOp Derivation::decompose(func::FuncOp function,
                                    Purpose purpose) {
   func::FuncOp copy = program.cloneFunction(function, "decomposed");
   inlineCallsInLoops(copy);
+  hoistFactorizations(copy);
   // The rules of a parallel loop run its body twice.
   copy.walk([&](scf::ForallOp loop) {
     if (calls.getEffects(loop) == Effects::Any)

@@ -2,12 +2,15 @@
 
 #include "Emit/Host.h"
 
+#include "AD/Routines/Routines.h"
 #include "Emit/Kernel.h"
 #include "Emit/Memory.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <bit>
 
 namespace mlir::ad::codegen {
 namespace {
@@ -109,8 +112,9 @@ private:
     }
   }
 
-  void storeShape(Value value, Value sizes) {
-    for (auto [dim, size] : llvm::enumerate(arrays.shapeOf(value)))
+  void storeShape(Value value, Value sizes, bool hasPairs = false) {
+    Shape shape = arrays.shapeOf(value);
+    for (auto [dim, size] : llvm::enumerate(ArrayRef(shape).drop_back(hasPairs)))
       code.store(code.integer(size), code.at(sizes, code.getI64Type(), int64_t(dim)));
   }
 
@@ -125,8 +129,10 @@ private:
         copy(result, resultMemory(code, code.argument(2), position, type.hasStaticShape(),
                                   arrays.bytesOf(result)));
       if (!type.hasStaticShape())
-        storeShape(result, code.load(code.pointerType(),
-                                     shapeField(arrayAt(code, code.argument(2), position))));
+        storeShape(
+            result,
+            code.load(code.pointerType(), shapeField(arrayAt(code, code.argument(2), position))),
+            bool(function.getResultAttr(position, pairsAttrName)));
     }
     ending->setOperands(code.integer(AD_OK));
   }
@@ -191,8 +197,10 @@ private:
   }
 
   void callRoutine(kernel::RoutineOp call) {
+    auto options = std::bit_cast<routines::Options>(call.getOptions());
+    options.vectorBytes = int32_t(kernels.getTarget().vectorBytes);
     SmallVector<Value> operands{code.argument(0), describeArrays(call.getOperands()),
-                                code.integer(int64_t(call.getOptions()))};
+                                code.integer(std::bit_cast<int64_t>(options))};
     if (!symbols.lookup(call.getName())) {
       auto routine = func::FuncOp::create(call.getLoc(), call.getName(),
                                           code.getFunctionType(ValueRange(operands), {}));
