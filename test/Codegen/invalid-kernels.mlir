@@ -321,3 +321,34 @@ func.func @unknown_size(%x: memref<?xf32>, %y: memref<?xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @forall_without_a_number(%n: index) {
+  // expected-error @below {{needs a count, a block argument for each operand, and one for the number}}
+  ad_kernel.forall ins(%n : index) {
+  ^bb0(%count: index):
+  }
+  return
+}
+
+// -----
+
+func.func @forall_with_odd_lanes(%n: index) {
+  // expected-error @below {{needs a power of 2 from 2 to 64 as its lanes}}
+  ad_kernel.forall ins(%n : index) attributes {lanes = 3} {
+  ^bb0(%count: index, %i: index):
+  }
+  return
+}
+
+// -----
+
+func.func @forall_with_a_tensor(%n: index) {
+  ad_kernel.forall ins(%n : index) {
+  ^bb0(%count: index, %i: index):
+    // expected-error @below {{cannot run in lanes}}
+    %t = tensor.empty() : tensor<2xf32>
+  }
+  return
+}

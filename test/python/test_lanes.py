@@ -1,5 +1,8 @@
 """`vmap` of branches and loops, against the same function on each element in turn."""
 
+import signal
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -134,3 +137,30 @@ def test_large_sides_take_turns():
     slope = ad.jit(ad.grad(lambda w: jnp.sum(ad.vmap(f, (None, 0))(w, x))))(w)
     taken = x[x[:, 0] > 0]
     assert_allclose(slope, (1 / np.cosh(w @ taken.T) ** 2) @ taken, atol=1e-13)
+
+
+def test_endless_element_can_be_interrupted():
+    """The last element is likely to be another thread's, which cannot poll."""
+    interrupt = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+
+    @ad.jit
+    def spin(x):
+        ad.debug.callback(interrupt.start)
+        return ad.vmap(lambda x: lax.while_loop(lambda x: x < 2, jnp.cos, x))(x)
+
+    with pytest.raises(KeyboardInterrupt):
+        spin(np.append(np.full(100_000, 3.0), 0.5))
+
+
+def test_factorizations_in_a_mapped_loop():
+    def f(a):
+        def step(x, _):
+            x = jnp.linalg.solve(a @ a.T + jnp.diag(1 + x**2), x + 1)
+            return x, None
+
+        return jnp.sum(lax.scan(step, a[0], None, length=3)[0] ** 2)
+
+    a = np.random.default_rng(3).normal(size=(11, 3, 3))
+    one = ad.jit(f)
+    expected = [by_differences(one, matrix).reshape(3, 3) for matrix in a]
+    assert_allclose(ad.jit(ad.vmap(ad.grad(f)))(a), expected, rtol=1e-6, atol=1e-8)

@@ -89,6 +89,10 @@ static LogicalResult differentiateForall(scf::ForallOp op, JvpBuilder &b) {
 }
 
 static LogicalResult unzipForall(scf::ForallOp op, UnzipBuilder &b) {
+  // A loop with no linear result is not decomposed, and its linear ops are dead.
+  for (auto [position, shared] : llvm::enumerate(op.getRegionIterArgs()))
+    if (shared.getNumUses() > std::min<size_t>(getInserts(op, position).size(), 1))
+      return b.emitError() << "this 'scf.forall' uses linear values, but has no linear result";
   auto emitPart = [&](bool isLinear) {
     SmallVector<OpResult> own = llvm::filter_to_vector(
         op.getResults(), [&](Value result) { return b.isLinear(result) == isLinear; });

@@ -15,6 +15,8 @@ static constexpr double kTypicalSteps = 16;
 /// On larger tensors, fused kernels and the micro-kernel beat lanes. Measured on Zen 5, with
 /// recurrent layers and with stencils.
 static constexpr double kMostElementsForLanes = 64;
+/// Every factorization of a matrix this small becomes loops.
+static constexpr uint64_t kMostRowsForLanes = 8;
 /// A smaller batch leaves most lanes empty.
 static constexpr int64_t kLeastBatchForLanes = 4;
 
@@ -37,8 +39,11 @@ static double countSteps(Operation *op) {
     return double(*countIterations(loop));
   if (isa<LoopLikeOpInterface>(op))
     return kTypicalSteps;
-  if (auto scatter = dyn_cast<ScatterAddOp>(op))
-    return countElements(scatter.getUpdates().getType());
+  if (isa<ScatterAddOp, ScatterOp>(op))
+    return countElements(op->getOperand(0).getType());
+  // A factorization of n² elements takes n³ steps.
+  if (isAlgorithm(op))
+    return std::pow(countElements(op->getOperand(0).getType()), 1.5);
   bool computes = op->hasTrait<OpTrait::Elementwise>() ||
                   isa<tensor::GenerateOp, tensor::PadOp, tensor::ConcatOp>(op);
   return computes ? countElements(op->getResult(0).getType()) : 1;
@@ -46,8 +51,17 @@ static double countSteps(Operation *op) {
 
 static bool isInLoop(Operation *op) { return op->getParentOfType<LoopLikeOpInterface>(); }
 
-static bool isPlainType(Type type) {
-  return !isa<VectorType, BaseMemRefType>(type) && getElementTypeOrSelf(type).isIntOrIndexOrFloat();
+/// False where the back end may need scalar code, or a library.
+static bool isPlain(Operation *op) {
+  if (isa<FftOp, SortOp>(op))
+    return false;
+  return llvm::all_of(op->getResultTypes(), [&](Type type) {
+    return !isa<VectorType, BaseMemRefType>(type) &&
+           getElementTypeOrSelf(type).isIntOrIndexOrFloat() &&
+           !(isAlgorithm(op) && cast<ShapedType>(type).getRank() > 1 &&
+             llvm::any_of(cast<ShapedType>(type).getShape(),
+                          [](int64_t size) { return uint64_t(size) > kMostRowsForLanes; }));
+  });
 }
 
 ElementWork &ElementWork::operator+=(const ElementWork &other) {
@@ -90,7 +104,7 @@ ElementWork BatchPlan::measure(Operation *op, const Reached &batched) {
   if (op->getNumRegions() == 0 && op->getNumOperands() > 0 && op->getNumResults() > 0)
     (isBatched ? work.own : work.shared) = 1;
   double steps = std::max(countSteps(op), 1.0);
-  work.isPlain &= llvm::all_of(op->getResultTypes(), isPlainType);
+  work.isPlain &= isPlain(op);
   work.isSmall &= calls.getOwnEffects(op) != Effects::Any;
   if (auto loop = dyn_cast<scf::WhileOp>(op)) {
     work.hasLoop |= isBatched;

@@ -45,9 +45,15 @@ Elements Flattener::denseElements(Value array, const Shape &sizes) {
 }
 
 Elements Flattener::layOut(Value array, const Shape &sizes) {
-  if (auto stack = array.getDefiningOp<kernel::StackOp>())
-    kernel::ReserveOp::create(b, b.createOrFold<arith::CeilDivUIOp>(
-                                     emit(product(sizes)), emit(int64_t(stack.getWidth()))));
+  if (auto stack = array.getDefiningOp<kernel::StackOp>()) {
+    Value width = emit(int64_t(stack.getWidth()));
+    Value rows = b.createOrFold<arith::CeilDivUIOp>(emit(product(sizes)), width);
+    // The product of absurd sizes may wrap around.
+    for (const Size &size : sizes)
+      if (!size.isStatic() && size != product(sizes))
+        rows = arith::MaxUIOp::create(b, rows, b.createOrFold<arith::DivUIOp>(emit(size), width));
+    kernel::ReserveOp::create(b, rows);
+  }
   return denseElements(array, sizes);
 }
 

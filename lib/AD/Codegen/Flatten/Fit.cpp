@@ -16,12 +16,12 @@ namespace {
 
 /// An op may take this many steps for each lane that the loop fills. A larger one fills vectors by
 /// itself, and a larger product gains from the micro-kernel.
-constexpr int64_t stepsPerLane = 256;
-constexpr int64_t mostLanes = 16;
+constexpr int64_t stepsPerLane = 1024;
+constexpr int64_t mostLanes = 4;
 /// So many iterations repay the start of a kernel. A loop of unknown length is taken to have them.
 constexpr int64_t longLoop = 256;
 /// Each lane has a copy of a private tensor, such as the tape of a long loop.
-constexpr int64_t mostPrivateElements = 1 << 20;
+constexpr int64_t mostPrivateElements = 1 << 24;
 
 bool isSmall(ArrayRef<int64_t> shape, int64_t most) {
   return ShapedType::isStaticShape(shape) &&
@@ -44,9 +44,9 @@ bool fits(Operation *op, int64_t mostSteps) {
   if (auto structured = dyn_cast<linalg::LinalgOp>(op))
     return (isa<linalg::FillOp>(op) && op->getRegion(0).front().getOperations().size() == 1) ||
            isSmall(structured.getStaticLoopRanges(), mostSteps);
-  if (auto scatter = dyn_cast<ScatterAddOp>(op))
-    return isSmall(scatter.getUpdates().getType().getShape(), mostSteps);
-  if (isa<tensor::GenerateOp, tensor::PadOp, tensor::ConcatOp, tensor::ReshapeOp>(op))
+  if (isa<ScatterAddOp, ScatterOp>(op))
+    return isSmall(cast<ShapedType>(op->getOperand(0).getType()).getShape(), mostSteps);
+  if (isa<tensor::GenerateOp, tensor::PadOp, tensor::ConcatOp>(op))
     return isSmall(cast<TensorType>(op->getResult(0).getType()).getShape(), mostSteps);
   if (isNestArithmetic(op) || isa<arith::ConstantOp, ub::PoisonOp>(op))
     return tensors.empty();
@@ -54,10 +54,10 @@ bool fits(Operation *op, int64_t mostSteps) {
              scf::ConditionOp, scf::InParallelOp, tensor::EmptyOp, tensor::ExtractOp,
              tensor::InsertOp, tensor::ExtractSliceOp, tensor::InsertSliceOp,
              tensor::ParallelInsertSliceOp, tensor::FromElementsOp, tensor::SplatOp, tensor::DimOp,
-             tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::YieldOp,
-             linalg::IndexOp, linalg::YieldOp, affine::AffineApplyOp, affine::AffineMinOp,
-             affine::AffineMaxOp, BarrierOp, YieldOp, cf::AssertOp, kernel::CheckOp,
-             kernel::GreatestOp>(op);
+             tensor::CastOp, tensor::ReshapeOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+             tensor::YieldOp, linalg::IndexOp, linalg::YieldOp, affine::AffineApplyOp,
+             affine::AffineMinOp, affine::AffineMaxOp, BarrierOp, YieldOp, cf::AssertOp,
+             kernel::CheckOp, kernel::GreatestOp>(op);
 }
 
 } // namespace

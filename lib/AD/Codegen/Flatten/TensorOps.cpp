@@ -7,8 +7,8 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::ad::codegen {
@@ -98,6 +98,14 @@ Elements Flattener::emitReshape(Operation *op) {
     sizes = Shape(type.getShape());
   } else if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
     sizes = indices(expand.getMixedOutputShape());
+  } else if (auto reshape = dyn_cast<tensor::ReshapeOp>(op)) {
+    sizes = Shape(type.getShape());
+    for (auto [dim, size] : llvm::enumerate(sizes)) {
+      if (!type.isDynamicDim(dim))
+        continue;
+      Value given = read(elementsOf(reshape.getShape()), Size(int64_t(dim)));
+      size = Size(getValueOrCreateCastToIndexLike(b, b.getLoc(), b.getIndexType(), given));
+    }
   } else if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op)) {
     sizes = llvm::map_to_vector<4>(collapse.getReassociationIndices(), [&](auto &group) {
       return product(ArrayRef(elements.sizes).slice(group.front(), group.size()));

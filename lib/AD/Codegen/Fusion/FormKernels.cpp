@@ -84,7 +84,10 @@ void flattenForalls(NestProgram &program, ArrayRef<scf::ForallOp> loops) {
   auto shapeOf = [&](Value tensor) { return program.shapes.of(tensor); };
   for (scf::ForallOp loop : loops) {
     checkBodies(*loop.getBody(), program.shapes);
-    loop.walk([](ScatterAddOp scatter) { lowerToLoops(scatter, checkPosition); });
+    loop.walk([](Operation *op) {
+      if (isa<ScatterAddOp, ScatterOp>(op))
+        lowerToLoops(op, checkPosition);
+    });
     kernel::ForallOp flat = flatten(loop, shapeOf, program.target);
     program.shapes.infer(flat);
     loop.replaceAllUsesWith(flat);
