@@ -10,7 +10,7 @@
 
 // Indices that are provably in range have no check, and rows move whole.
 // CHECK-LABEL: @rows
-//       CHECK: ad_kernel.forall {{.*}} lanes = 4
+//       CHECK: ad_kernel.forall {{.*}} lanes = 8
 //   CHECK-NOT: ad_kernel.check
 //       CHECK: ad_kernel.load_row
 //   CHECK-NOT: ad_kernel.check
@@ -34,7 +34,7 @@ func.func @rows(%x: tensor<?x5x2xf64>) -> tensor<?x5x2xf64> {
 
 // A small loop gets four registers. Its lanes end together, and so read one row of the tape.
 // CHECK-LABEL: @sweep
-//       CHECK: ad_kernel.forall {{.*}} lanes = 16
+//       CHECK: ad_kernel.forall {{.*}} lanes = 32
 //       CHECK: ad_kernel.stack
 //   CHECK-NOT: ad_kernel.stack
 //       CHECK: ad_kernel.greatest

@@ -121,10 +121,14 @@ def test_tapes_of_very_different_lengths():
 
 def test_bits_do_not_depend_on_threads():
     x = np.random.default_rng(1).normal(size=(5000, 3))
-    results = []
-    for threads in (1, 2):
-        with ad.config.override(threads=threads):
-            results.append(ad.jit(ad.vmap(ad.grad(halving), (None, 0)))(P, x))
+    slopes, results = ad.jit(ad.vmap(ad.grad(halving), (None, 0))), []
+    before = ad.config.read("threads")
+    try:
+        for threads in (1, 2):
+            ad.config.update("threads", threads)
+            results.append(slopes(P, x))
+    finally:
+        ad.config.update("threads", before)
     np.testing.assert_array_equal(*results)
 
 
