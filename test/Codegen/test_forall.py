@@ -36,7 +36,7 @@ def over_rows(arguments, body, row="", element="f64"):
             {body}
             {"" if sizes else f"%part = tensor.from_elements %y : {part}"}
             scf.forall.in_parallel {{
-              tensor.parallel_insert_slice {packed} into %out[{", ".join(["%i"] + ["0"] * len(sizes))}]
+              tensor.parallel_insert_slice {packed} into %out[%i{", 0" * len(sizes)}]
                   [{", ".join(["1", *sizes])}] [{", ".join("1" * (len(sizes) + 1))}]
                   : {part} into {whole}
             }}

@@ -77,3 +77,21 @@ func.func @large_states(%x: tensor<100x400xf64>) -> tensor<100x400xf64> {
   %y = ad.batch @large_steps(%x) axes [0] : (tensor<100x400xf64>) -> tensor<100x400xf64>
   return %y : tensor<100x400xf64>
 }
+
+func.func private @either(%x: f64, %isFirst: i1) -> f64 {
+  %y = scf.if %isFirst -> f64 {
+    %sine = math.sin %x : f64
+    scf.yield %sine : f64
+  } else {
+    scf.yield %x : f64
+  }
+  return %y : f64
+}
+
+// CHECK-LABEL: func.func @cheap_branch(
+//   CHECK-NOT:   scf.for
+//       CHECK:   arith.select
+func.func @cheap_branch(%x: !batch, %isFirst: tensor<100xi1>) -> !batch {
+  %y = ad.batch @either(%x, %isFirst) axes [0, 0] : (!batch, tensor<100xi1>) -> !batch
+  return %y : !batch
+}

@@ -17,6 +17,13 @@ def branch(p, x):
     return lax.cond(x[0] > 0, lambda: jnp.sqrt(p[0] * x[0]) * x[1], lambda: jnp.log(-x[0]) * p[1])
 
 
+def cheap_branch(p, x):
+    """The same, with sides that are cheap enough to both run."""
+    return lax.cond(
+        x[0] > 0, lambda a, b: jnp.sqrt(a * b), lambda a, b: jnp.log(-b) / a, p[0], x[0]
+    )
+
+
 def choice(p, x):
     sides = [lambda: p @ x, lambda: jnp.sum(jnp.sin(x * p)), lambda: x[2] / p[0]]
     return lax.switch(jnp.argmax(x), sides)
@@ -60,7 +67,7 @@ P = np.array([1.1, 0.9, 1.3])
 X = np.random.default_rng(0).normal(size=(37, 3))
 
 
-@pytest.mark.parametrize("f", [branch, choice, halving, nested, filtering])
+@pytest.mark.parametrize("f", [branch, cheap_branch, choice, halving, nested, filtering])
 def test_values_and_derivatives_in_both_orders(f):
     one, mapped = ad.jit(f), ad.vmap(f, (None, 0))
     values = np.array([one(P, x) for x in X])
@@ -82,7 +89,7 @@ def test_values_and_derivatives_in_both_orders(f):
     assert_allclose(dx, by_x, **close)
 
 
-@pytest.mark.parametrize("f", [branch, halving])
+@pytest.mark.parametrize("f", [branch, cheap_branch, halving])
 def test_second_derivatives(f):
     def loss(p):
         return jnp.sum(ad.vmap(f, (None, 0))(p, X))
@@ -90,6 +97,14 @@ def test_second_derivatives(f):
     expected = by_differences(ad.jit(ad.grad(loss)), P)
     assert_allclose(ad.jit(ad.hessian(loss))(P), expected, rtol=1e-6, atol=1e-7)
     assert_allclose(ad.jit(ad.jacrev(ad.grad(loss)))(P), expected, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("option", [{"debug_nans": True}, {"strong_zero": False}], ids=str)
+def test_side_that_is_not_taken_is_harmless_under_any_option(option):
+    slope = ad.grad(lambda p: jnp.sum(ad.vmap(cheap_branch, (None, 0))(p, X)))
+    expected = ad.jit(slope)(P)
+    with ad.config.override(**option):
+        assert_allclose(ad.jit(slope)(P), expected, rtol=1e-13)
 
 
 def test_batch_of_batches():

@@ -111,6 +111,26 @@ private:
            plan.prefersLoop(plan.measure(ops, batched), boundary.inputs.getArrayRef(), batched);
   }
 
+  /// The strong zero keeps the side that is not taken out of a derivative.
+  bool prefersSelect(scf::IfOp branch) const {
+    const DifferentiateOptions &options = derivation.program.options;
+    return isBatched(branch.getCondition()) && options.strongZero && !options.trapsNaN() &&
+           isCheapToSelect(branch);
+  }
+
+  LogicalResult emitSelect(scf::IfOp branch) {
+    if (failed(emitBlock(*branch.thenBlock())) || failed(emitBlock(*branch.elseBlock())))
+      return failure();
+    for (auto [result, then, otherwise] :
+         llvm::zip_equal(branch.getResults(), branch.thenYield().getOperands(),
+                         branch.elseYield().getOperands())) {
+      Value first = getBatched(then), second = getBatched(otherwise);
+      map(result,
+          arith::SelectOp::create(*this, lookup(branch.getCondition()), first, second).getResult());
+    }
+    return success();
+  }
+
   /// Maps the batched values that the ops give others.
   void emitParallelLoop(ArrayRef<Operation *> ops) {
     Boundary boundary(ops);
@@ -143,6 +163,8 @@ private:
                            << "of its results of type " << result.getType();
       }
     }
+    if (auto branch = dyn_cast<scf::IfOp>(op); branch && prefersSelect(branch))
+      return emitSelect(branch);
     if (isa<scf::ForOp, scf::WhileOp>(op) && prefersLoop(op)) {
       emitParallelLoop(op);
       return success();

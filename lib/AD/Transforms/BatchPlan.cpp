@@ -2,6 +2,7 @@
 
 #include "AD/Analysis/Parallel.h"
 #include "AD/IR/ADOps.h"
+#include "AD/Upstream/Speculation.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
@@ -17,6 +18,8 @@ static constexpr double kTypicalSteps = 16;
 static constexpr double kMostElementsForLanes = 64;
 /// Every factorization of a matrix this small becomes loops.
 static constexpr uint64_t kMostRowsForLanes = 8;
+/// With more ops, it pays to skip a side that no lane takes.
+static constexpr int64_t kMostSelectedOps = 16;
 /// A smaller batch leaves most lanes empty.
 static constexpr int64_t kLeastBatchForLanes = 4;
 
@@ -62,6 +65,25 @@ static bool isPlain(Operation *op) {
              llvm::any_of(cast<ShapedType>(type).getShape(),
                           [](int64_t size) { return uint64_t(size) > kMostRowsForLanes; }));
   });
+}
+
+bool ad::isCheapToSelect(scf::IfOp branch) {
+  auto isNumber = [](Type type) {
+    return !isa<ShapedType>(type) ||
+           (isa<RankedTensorType>(type) && cast<ShapedType>(type).getRank() == 0);
+  };
+  int64_t ops = 0;
+  WalkResult walked = branch.walk([&](Operation *op) -> WalkResult {
+    if (!llvm::all_of(op->getOperandTypes(), isNumber))
+      return failure();
+    if (op == branch || op->hasTrait<OpTrait::IsTerminator>())
+      return success();
+    if (op->hasTrait<OpTrait::Elementwise>())
+      return success(isSafeToSpeculate(op) && ++ops <= kMostSelectedOps);
+    return success(isa<arith::ConstantOp, linalg::LinalgOp, tensor::EmptyOp, tensor::ExtractOp,
+                       tensor::FromElementsOp, tensor::SplatOp>(op));
+  });
+  return branch.getNumResults() > 0 && !walked.wasInterrupted();
 }
 
 ElementWork &ElementWork::operator+=(const ElementWork &other) {

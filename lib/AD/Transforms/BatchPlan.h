@@ -1,10 +1,12 @@
-// Chooses between the two ways to batch: op by op, or as one parallel loop over the batch.
+// Chooses between the ways to batch: op by op, or as one parallel loop over the batch.
 
 #ifndef AD_TRANSFORMS_BATCHPLAN_H
 #define AD_TRANSFORMS_BATCHPLAN_H
 
 #include "AD/Analysis/Calls.h"
 #include "AD/Analysis/Flow.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::ad {
 
@@ -22,6 +24,10 @@ struct ElementWork {
   bool isPlain = true;
   bool hasLoop = false, hasDivergentLoop = false;
 };
+
+/// True if both sides are a few ops on single numbers, which cannot fail. To run both and select
+/// then costs little, and fuses with the ops around it.
+bool isCheapToSelect(scf::IfOp branch);
 
 class BatchPlan {
 public:
