@@ -1,6 +1,8 @@
 """`vmap` of branches and loops, against the same function on each element in turn."""
 
+import shutil
 import signal
+import subprocess
 import threading
 
 import numpy as np
@@ -183,3 +185,21 @@ def test_factorizations_in_a_mapped_loop():
     one = ad.jit(f)
     expected = [by_differences(one, matrix).reshape(3, 3) for matrix in a]
     assert_allclose(ad.jit(ad.vmap(ad.grad(f)))(a), expected, rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="needs qemu-user")
+def test_saved_for_aarch64(tmp_path):
+    slopes = ad.jit(ad.vmap(ad.grad(lambda x: halving(P, x) + nested(P, x))))
+    slopes.lower(X).save(tmp_path / "slopes.o", triple="aarch64-linux-gnu")
+    (tmp_path / "main.c").write_text(f"""
+        #include "slopes.h"
+        int main(void) {{
+          AdSession session = {{0}};
+          double x[{X.size}], y[{X.size}];
+          return !fread(x, sizeof x, 1, stdin) || ad_slopes(&session, x, y) ||
+                 !fwrite(y, sizeof y, 1, stdout);
+        }}""")
+    target = ["--target=aarch64-linux-gnu", "-fuse-ld=lld-22", "-static"]
+    subprocess.run(["clang-22", "main.c", "slopes.o", "-lm", *target], cwd=tmp_path, check=True)
+    written = subprocess.check_output(["qemu-aarch64", tmp_path / "a.out"], input=X.tobytes())
+    assert_allclose(np.frombuffer(written).reshape(X.shape), slopes(X), rtol=1e-12)

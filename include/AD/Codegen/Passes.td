@@ -59,6 +59,7 @@ def FormKernelsPass : AD_Step<"ad-form-kernels"> {
   let description = [{
     Adds the run-time checks of sizes and indices. It then decides what is fused, what is computed
     again and what is updated in place, and which loop of each kernel the threads divide.
+    An `scf.forall` whose ops are small becomes one `ad_kernel.forall`, and any other a plain loop.
   }];
   let options = AD_TargetOptions # [AD_Optimize];
 }
