@@ -4,4 +4,5 @@ ad_library(ADRules
   Registration.cpp Relayout.cpp Scatters.cpp Solves.cpp Sorting.cpp
   ScfBranches.cpp ScfCheckpoints.cpp ScfDecompose.cpp ScfLoops.cpp ScfTranspose.cpp Tensor.cpp
   TensorBatch.cpp TensorDecompose.cpp Vector.cpp VectorDecompose.cpp
+  ScfForall.cpp ScfForallDecompose.cpp
   LINK ADAlgorithms ADTape)

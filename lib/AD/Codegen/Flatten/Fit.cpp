@@ -2,6 +2,7 @@
 
 #include "Flatten/Flatten.h"
 
+#include "AD/Analysis/Parallel.h"
 #include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -15,10 +16,12 @@ namespace {
 
 /// An op may take this many steps for each lane that the loop fills. A larger one fills vectors by
 /// itself, and a larger product gains from the micro-kernel.
-constexpr int64_t stepsPerLane = 256;
-constexpr int64_t mostLanes = 16;
+constexpr int64_t stepsPerLane = 1024;
+constexpr int64_t mostLanes = 4;
+/// So many iterations repay the start of a kernel. A loop of unknown length is taken to have them.
+constexpr int64_t longLoop = 256;
 /// Each lane has a copy of a private tensor, such as the tape of a long loop.
-constexpr int64_t mostPrivateElements = 1 << 20;
+constexpr int64_t mostPrivateElements = 1 << 24;
 
 bool isSmall(ArrayRef<int64_t> shape, int64_t most) {
   return ShapedType::isStaticShape(shape) &&
@@ -41,9 +44,9 @@ bool fits(Operation *op, int64_t mostSteps) {
   if (auto structured = dyn_cast<linalg::LinalgOp>(op))
     return (isa<linalg::FillOp>(op) && op->getRegion(0).front().getOperations().size() == 1) ||
            isSmall(structured.getStaticLoopRanges(), mostSteps);
-  if (auto scatter = dyn_cast<ScatterAddOp>(op))
-    return isSmall(scatter.getUpdates().getType().getShape(), mostSteps);
-  if (isa<tensor::GenerateOp, tensor::PadOp, tensor::ConcatOp, tensor::ReshapeOp>(op))
+  if (isa<ScatterAddOp, ScatterOp>(op))
+    return isSmall(cast<ShapedType>(op->getOperand(0).getType()).getShape(), mostSteps);
+  if (isa<tensor::GenerateOp, tensor::PadOp, tensor::ConcatOp>(op))
     return isSmall(cast<TensorType>(op->getResult(0).getType()).getShape(), mostSteps);
   if (isNestArithmetic(op) || isa<arith::ConstantOp, ub::PoisonOp>(op))
     return tensors.empty();
@@ -51,27 +54,25 @@ bool fits(Operation *op, int64_t mostSteps) {
              scf::ConditionOp, scf::InParallelOp, tensor::EmptyOp, tensor::ExtractOp,
              tensor::InsertOp, tensor::ExtractSliceOp, tensor::InsertSliceOp,
              tensor::ParallelInsertSliceOp, tensor::FromElementsOp, tensor::SplatOp, tensor::DimOp,
-             tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::YieldOp,
-             linalg::IndexOp, linalg::YieldOp, affine::AffineApplyOp, affine::AffineMinOp,
-             affine::AffineMaxOp, BarrierOp, YieldOp, cf::AssertOp, kernel::CheckOp>(op);
+             tensor::CastOp, tensor::ReshapeOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+             tensor::YieldOp, linalg::IndexOp, linalg::YieldOp, affine::AffineApplyOp,
+             affine::AffineMinOp, affine::AffineMaxOp, BarrierOp, YieldOp, cf::AssertOp,
+             kernel::CheckOp, kernel::GreatestOp>(op);
 }
 
 } // namespace
 
 bool fitsLanes(scf::ForallOp loop) {
-  int64_t lanes = 1;
-  for (auto [lower, upper, step] :
-       llvm::zip(loop.getStaticLowerBound(), loop.getStaticUpperBound(), loop.getStaticStep())) {
-    bool isKnown = ShapedType::isStaticShape({lower, upper, step}) && step > 0;
-    int64_t count = isKnown ? llvm::divideCeilSigned(upper - lower, step) : mostLanes;
-    lanes = std::min(lanes * std::clamp<int64_t>(count, 0, mostLanes), mostLanes);
-  }
-  return lanes > 1 && llvm::all_of(loop.getOutputs(), hasLaneType) &&
-         !loop.getBody()
-              ->walk([&](Operation *op) {
-                return WalkResult(success(fits(op, lanes * stepsPerLane)));
-              })
-              .wasInterrupted();
+  int64_t count = countIterations(loop).value_or(longLoop);
+  auto check = [&](Operation *op) -> WalkResult {
+    // Of two parallel loops the inner one gets the lanes if it is the longer, or long enough.
+    if (auto inner = dyn_cast<scf::ForallOp>(op);
+        inner && countIterations(inner).value_or(longLoop) > std::min(count, longLoop - 1))
+      return failure();
+    return success(fits(op, std::min(count, mostLanes) * stepsPerLane));
+  };
+  return count > 1 && llvm::all_of(loop.getOutputs(), hasLaneType) &&
+         !loop.getBody()->walk(check).wasInterrupted();
 }
 
 } // namespace mlir::ad::codegen

@@ -7,8 +7,8 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::ad::codegen {
@@ -66,11 +66,28 @@ Elements Flattener::emitExtractSlice(tensor::ExtractSliceOp op) {
     if (stride == 0 && size != 1)
       return duplicate(sliceOf(elementsOf(op.getSource()), op, op.getDroppedDims()));
   Elements part = sliceOf(whole, op, op.getDroppedDims());
+  if (whole.isOwned && part.offset == 0 && part.isContiguous() &&
+      whole.array.getDefiningOp<kernel::StackOp>() && isLastUse(op.getSourceMutable()))
+    return denseElements(whole.array, part.sizes);
   bool isOperand = part.array && isa<BlockArgument>(part.array);
   // A private tensor may be overwritten while its slice is still in use.
   bool mayChange = part.array && !isOperand && !loop.isDefinedOutsideOfLoop(op.getSource());
   bool isWorthLoading = isOperand && varying.any(op.getOffsets()) && op.getType().hasStaticShape();
   return mayChange || isWorthLoading ? duplicate(part) : part;
+}
+
+Elements Flattener::emitInsertSlice(tensor::InsertSliceOp op) {
+  Elements from = elementsOf(op.getSource()), start = elementsOf(op.getDest());
+  // A tape that moves to the start of a larger tensor can stay where it is.
+  if (!start.array && !start.filler && from.isOwned &&
+      from.array.getDefiningOp<kernel::StackOp>() && isLastUse(op.getSourceMutable())) {
+    Elements part = sliceOf(denseElements(from.array, start.sizes), op, op.getDroppedDims());
+    if (part.offset == 0 && part.isContiguous())
+      return layOut(from.array, start.sizes);
+  }
+  Elements to = own(op.getDestMutable());
+  copy(from, sliceOf(to, op, op.getDroppedDims()));
+  return to;
 }
 
 Elements Flattener::emitReshape(Operation *op) {
@@ -81,6 +98,14 @@ Elements Flattener::emitReshape(Operation *op) {
     sizes = Shape(type.getShape());
   } else if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
     sizes = indices(expand.getMixedOutputShape());
+  } else if (auto reshape = dyn_cast<tensor::ReshapeOp>(op)) {
+    sizes = Shape(type.getShape());
+    for (auto [dim, size] : llvm::enumerate(sizes)) {
+      if (!type.isDynamicDim(dim))
+        continue;
+      Value given = read(elementsOf(reshape.getShape()), Size(int64_t(dim)));
+      size = Size(getValueOrCreateCastToIndexLike(b, b.getLoc(), b.getIndexType(), given));
+    }
   } else if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op)) {
     sizes = llvm::map_to_vector<4>(collapse.getReassociationIndices(), [&](auto &group) {
       return product(ArrayRef(elements.sizes).slice(group.front(), group.size()));
@@ -158,11 +183,7 @@ void Flattener::emitOp(Operation *op) {
         write(scalar(insert.getScalar()), to, indices(insert.getIndices()));
         define(to);
       })
-      .Case([&](tensor::InsertSliceOp insert) {
-        Elements to = own(insert.getDestMutable());
-        copy(elementsOf(insert.getSource()), sliceOf(to, insert, insert.getDroppedDims()));
-        define(to);
-      })
+      .Case([&](tensor::InsertSliceOp insert) { define(emitInsertSlice(insert)); })
       .Case([&](tensor::FromElementsOp) {
         Elements to = allocate(typeOf(op).getElementType(), sizesFrom({}));
         Elements list = denseElements(to.array, {product(to.sizes)});
