@@ -240,3 +240,11 @@ def test_a_pickle_whose_code_calls_numpy_back():
     )
     args = definite(normal(4, 4)), normal(70)
     assert_close(stored(*args), ad.value_and_grad(function)(*args), 1e-9)
+
+
+def test_a_profile_has_routines_and_batches_of_small_matrices():
+    function = ad.jit(lambda a, b: (jnp.linalg.cholesky(a), jnp.linalg.inv(b)), profile=True)
+    function(np.eye(40), definite(normal(100, 3, 3)))
+    calls = {kernel.name: kernel.calls for kernel in function.profile()}
+    assert calls.pop("ad.routine.cholesky") == 1
+    assert len(calls) >= 2

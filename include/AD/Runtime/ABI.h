@@ -49,7 +49,8 @@ struct AdContext {
   /* Sets `status`, from any thread. `message` is followed by `count` of the two numbers. */
   void (*fail)(AdContext *, int64_t status, const char *message, int64_t count, int64_t first,
                int64_t second);
-  /* Makes `buffer` hold at least `bytes`, from any thread. Its contents are lost. */
+  /* Makes `buffer` hold at least `bytes`. Its contents are lost. A task may pass only its own
+     scratch. */
   void (*reserve)(AdContext *, AdBuffer *buffer, int64_t bytes);
   /* Empties `buffer`. What is not released is the context's to free after the call. */
   void (*release)(AdContext *, AdBuffer *buffer);

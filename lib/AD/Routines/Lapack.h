@@ -70,14 +70,14 @@ void withLapack(Call call, Body body) {
   Lapack lapack(call);
   if (call.hasFailed())
     return;
-  if (call.element == Element::F32)
-    body(call, lapack, float());
-  else if (call.element == Element::F64)
-    body(call, lapack, double());
-  else if (call.element == Element::C64)
-    body(call, lapack, std::complex<float>());
-  else
-    body(call, lapack, std::complex<double>());
+  auto runIf = [&](Element element, auto zero) {
+    if (call.element == element)
+      body(call, lapack, zero);
+  };
+  runIf(Element::F32, float());
+  runIf(Element::F64, double());
+  runIf(Element::C64, std::complex<float>());
+  runIf(Element::C128, std::complex<double>());
 }
 
 template <typename T>
@@ -87,7 +87,7 @@ bool isFinite(const T *elements, int64_t count) {
   constexpr int stride = sizeof(Part) / 4;
   constexpr uint32_t exponent = stride == 1 ? 0x7f800000 : 0x7ff00000;
   uint32_t found = 0;
-  for (int64_t i = 0; i < count * int64_t(sizeof(T) / sizeof(Part)); ++i) {
+  for (int64_t i = 0; i < count * (isComplex<T> ? 2 : 1); ++i) {
     auto bits = std::bit_cast<std::conditional_t<stride == 1, uint32_t, uint64_t>>(
         reinterpret_cast<const Part *>(elements)[i]);
     found |= (uint32_t(bits >> (32 * (stride - 1))) & exponent) + (exponent & -exponent);

@@ -15,7 +15,7 @@ from mlir_ad._ir.formulas import positive
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.types import FLOAT64
 from mlir_ad._lax.control import while_loop
-from mlir_ad._lax.special import real_operands, scale_by_slope, show_pole
+from mlir_ad._lax.special import real_operands, scale_by_slope
 from mlir_ad._numpy import reductions
 from mlir_ad._numpy.creation import full_like
 from mlir_ad._numpy.elementwise import strong_multiply
@@ -129,7 +129,7 @@ def _partial(distribution: _Distribution, is_double: bool, *positions: int) -> A
         for at, tangent in enumerate(tangents[:-1]):
             slope = _partial(distribution, is_double, *sorted([*positions, at]))(*primals)
             change = change + strong_multiply(tangent, slope)
-        return map_elements("density", show_pole, function(*primals), *in_x), change
+        return function(*primals), change
 
     return jit(function)
 

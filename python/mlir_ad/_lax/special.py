@@ -30,12 +30,6 @@ def _is_pole(slope: Scalar, distance: Scalar) -> Scalar:
     return distance.equals(0) & abs(slope.detached()).equals(math.inf)
 
 
-def show_pole(value: Scalar, slope: Scalar, distance: Scalar) -> Scalar:
-    """`value`, whose zeros the passes would take for exact if its formula had no pole."""
-    is_pole = _is_pole(slope, distance)
-    return is_pole.select(value + is_pole.select(distance, 1).math("sqrt"), value)
-
-
 def _scale_by_slope(tangent: Scalar, slope: Scalar, distance: Scalar) -> Scalar:
     is_pole = _is_pole(slope, distance)
     factor = is_pole.select(slope.like(1).math("copysign", slope.detached()), slope)

@@ -2,15 +2,12 @@
 
 #include "Emit/Host.h"
 
-#include "AD/Routines/Routines.h"
 #include "Emit/Kernel.h"
 #include "Emit/Memory.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
-
-#include <bit>
 
 namespace mlir::ad::codegen {
 namespace {
@@ -196,21 +193,6 @@ private:
     return described;
   }
 
-  void callRoutine(kernel::RoutineOp call) {
-    auto options = std::bit_cast<routines::Options>(call.getOptions());
-    options.vectorBytes = int32_t(kernels.getTarget().vectorBytes);
-    SmallVector<Value> operands{code.argument(0), describeArrays(call.getOperands()),
-                                code.integer(std::bit_cast<int64_t>(options))};
-    if (!symbols.lookup(call.getName())) {
-      auto routine = func::FuncOp::create(call.getLoc(), call.getName(),
-                                          code.getFunctionType(ValueRange(operands), {}));
-      routine.setPrivate();
-      symbols.insert(routine);
-    }
-    code.make<func::CallOp>(call.getName(), TypeRange(), operands);
-    code.checkStatus();
-  }
-
   void emit(Operation *op) {
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](memref::AllocOp alloc) {
@@ -239,7 +221,7 @@ private:
           replaced.push_back(op);
         })
         .Case([&](kernel::RoutineOp call) {
-          callRoutine(call);
+          kernels.emitRoutine(code, call, describeArrays(call.getOperands()), symbols);
           replaced.push_back(op);
         })
         .Case([&](func::CallOp call) {

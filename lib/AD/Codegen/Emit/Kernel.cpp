@@ -1,5 +1,9 @@
 #include "Emit/Kernel.h"
 
+#include "AD/Routines/Routines.h"
+
+#include <bit>
+
 namespace mlir::ad::codegen {
 
 std::string describeLocation(Location loc) {
@@ -9,6 +13,33 @@ std::string describeLocation(Location loc) {
   return (position.getFilename().getValue() + ":" + Twine(position.getStartLine()) + ":" +
           Twine(position.getStartColumn()))
       .str();
+}
+
+static void startProfile(Code &code) {
+  Value none = code.make<LLVM::ZeroOp>(code.pointerType());
+  code.callBack(offsetof(AdContext, profile), {none, none, code.integer(0), code.integer(0)});
+}
+
+void KernelEmitter::emitRoutine(Code &code, kernel::RoutineOp call, Value arrays,
+                                SymbolTable &symbols) {
+  auto options = std::bit_cast<routines::Options>(call.getOptions());
+  options.vectorBytes = int32_t(target.vectorBytes);
+  SmallVector<Value> operands{code.argument(0), arrays,
+                              code.integer(std::bit_cast<int64_t>(options))};
+  if (!symbols.lookup(call.getName())) {
+    auto routine = func::FuncOp::create(call.getLoc(), call.getName(),
+                                        code.getFunctionType(ValueRange(operands), {}));
+    routine.setPrivate();
+    symbols.insert(routine);
+  }
+  if (profiles)
+    startProfile(code);
+  code.make<func::CallOp>(call.getName(), TypeRange(), operands);
+  code.checkStatus();
+  if (profiles)
+    code.callBack(offsetof(AdContext, profile),
+                  {code.string(call.getName()), code.string(describeLocation(call.getLoc())),
+                   code.integer(0), code.integer(0)});
 }
 
 func::FuncOp KernelEmitter::taskOf(Code &code, Operation *kernel, bool mayFail,
@@ -46,10 +77,8 @@ Value KernelEmitter::runTasks(Code &code, func::FuncOp task, ValueRange operands
                               const Size &most) {
   for (auto [position, operand] : llvm::enumerate(operands))
     code.store(operand, code.at(closure, code.getI64Type(), int64_t(position)));
-  if (profiles) {
-    Value none = code.make<LLVM::ZeroOp>(code.pointerType());
-    code.callBack(offsetof(AdContext, profile), {none, none, code.integer(0), code.integer(0)});
-  }
+  if (profiles)
+    startProfile(code);
   if (most == 1) {
     code.make<func::CallOp>(
         task, ValueRange{code.argument(0), closure, code.integer(0), code.integer(1)});

@@ -28,7 +28,8 @@ public:
   KernelEmitter(Library &library, const Target &target, bool profiles)
       : library(library), target(target), profiles(profiles) {}
 
-  const Target &getTarget() const { return target; }
+  /// `arrays` points to an `AdArray` for each operand. The routine is declared in `symbols`.
+  void emitRoutine(Code &code, kernel::RoutineOp call, Value arrays, SymbolTable &symbols);
 
   /// `operands` are pointers to dense arrays, and scalars. `closure` has a word for each.
   LogicalResult emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange operands, Value closure);
