@@ -48,6 +48,7 @@ def SimplifyPass : AD_Step<"ad-simplify"> {
 def PrepareLoopsPass : AD_Step<"ad-prepare-loops"> {
   let summary = "Step 2: rewrites sums and products that span several ops or steps";
   let description = [{
+    Splits each complex value into two real ones.
     Turns a sum of overlapping slices into a stencil, moves matrix products out of loops as one
     product over all steps, sums long loops in blocks, and carries tiny tensors as scalars.
   }];
@@ -59,6 +60,7 @@ def FormKernelsPass : AD_Step<"ad-form-kernels"> {
   let description = [{
     Adds the run-time checks of sizes and indices. It then decides what is fused, what is computed
     again and what is updated in place, and which loop of each kernel the threads divide.
+    An `scf.forall` whose ops are small becomes one `ad_kernel.forall`, and any other a plain loop.
   }];
   let options = AD_TargetOptions # [AD_Optimize];
 }
