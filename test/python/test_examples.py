@@ -1,8 +1,10 @@
+import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from running_examples import numbers_after, run_example
+from running_examples import EXAMPLES, numbers_after, run_example
 
 
 @pytest.mark.skipif(
