@@ -77,8 +77,14 @@ NUMPY_CASES = [
     *_each("xp.pad(a, ((1, 4), (5, 2)), mode='{}')", "constant edge wrap reflect symmetric"),
     *_each("xp.convolve(w, v, '{}')", "full same valid"),
     *_each("xp.correlate(v, w, '{}')", "full same valid"),
-    *_each("xp.linalg.{}(m)", "inv det slogdet svd svdvals qr matrix_norm vector_norm"),
-    *_each("xp.linalg.{}(spd + spd.T)", "cholesky eigh eigvalsh"),
+    *_each("xp.linalg.{}(m)", "inv det slogdet svdvals qr matrix_norm vector_norm"),
+    *_each("xp.linalg.{}(spd + spd.T)", "cholesky eigvalsh"),
+    # The signs of vectors are arbitrary, but each column has one, which U and V share.
+    "(lambda d, e: (d, e * e[0]))(*xp.linalg.eigh(spd + spd.T))",
+    *_each(
+        "(lambda u, d, e: (u * u[0], d, e.T * u[0]))(*xp.linalg.svd({}))",
+        "m a,full_matrices=False a.T,full_matrices=False",
+    ),
     *_each("xp.linalg.norm(a, {}, axis=1)", "None 0 1 3 xp.inf -xp.inf"),
     *_each("xp.linalg.norm(a, {})", "'fro' 'nuc' 1 -1 2 xp.inf"),
     *_lines("""
@@ -131,7 +137,6 @@ NUMPY_CASES = [
         xp.einsum(a, [0, 1], v, [1], [0]); xp.einsum('iij,j', ms.T, v[:2])
         xp.linalg.solve(m, v); xp.linalg.solve(ms, a.T); xp.linalg.det(ms); xp.linalg.det(m[:3, :3])
         xp.linalg.det(m[:2, :2]); xp.linalg.matrix_power(m, 3); xp.linalg.matrix_power(m, -2)
-        xp.linalg.svd(a, full_matrices=False); xp.linalg.svd(a.T, full_matrices=False)
         xp.linalg.qr(a.T); xp.linalg.norm(t, axis=(2, 0), keepdims=True)
         a.T.reshape(2, 6).sum(0); t.transpose(1, 0, 2).flatten(); a.dot(v).clip(0, 1).mean()
         xp.abs(a + 1j * b); xp.real(xp.exp(a * 1j) * (b - 2j)); xp.imag(xp.conj(a + 1j) / (b + 2j))

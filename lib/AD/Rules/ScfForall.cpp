@@ -243,17 +243,20 @@ private:
     Value capture = read->getOperand(0);
     Part part = lookupPart(b, read);
     loop.stack(getTerm(read));
-    for (OpFoldResult offset : part.offsets)
-      if (!getConstantIntValue(offset))
+    // Values of the loop's body do not outlast `finish`, so only what is constant is kept.
+    auto offsets = llvm::map_to_vector(part.offsets, [&](OpFoldResult offset) {
+      std::optional<int64_t> known = getConstantIntValue(offset);
+      if (!known)
         loop.stack(cast<Value>(offset));
+      return known;
+    });
     afterLoop.emplace_back([=, this] {
       Value terms = takeResult();
       b.setCotangent(capture, sums[capture]);
       sums[capture] = createScatterAdd(b, terms, b.getSumOrZero(capture), [&](ValueRange at) {
         SmallVector<Value> position;
         size_t next = op.getRank();
-        for (auto [dim, offset, stride] : llvm::enumerate(part.offsets, part.strides)) {
-          std::optional<int64_t> known = getConstantIntValue(offset);
+        for (auto [dim, known, stride] : llvm::enumerate(offsets, part.strides)) {
           Index first = known ? Index(b, *known)
                               : Index(b, Value(tensor::ExtractOp::create(
                                              b, takeResult(), at.take_front(op.getRank()))));
