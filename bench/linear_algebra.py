@@ -21,8 +21,9 @@ def sized(workload, *sizes):
 
 
 def definite(rng, *sizes):
-    a = rng.normal(size=(*sizes, sizes[-1]))
-    return a @ a.mT / sizes[-1] + np.eye(sizes[-1])
+    """Its eigenvalues lie apart, so that the slopes of its vectors are well conditioned."""
+    q = np.linalg.qr(rng.normal(size=(*sizes, sizes[-1])))[0]
+    return q * np.linspace(1, 5, sizes[-1]) @ q.mT
 
 
 def kalman_likelihood(xp, lax, params, observations):

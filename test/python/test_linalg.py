@@ -1,6 +1,7 @@
 """The names of `numpy.linalg` and `scipy.linalg`, and matrices that are hard for them."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -248,3 +249,60 @@ def test_a_profile_has_routines_and_batches_of_small_matrices():
     calls = {kernel.name: kernel.calls for kernel in function.profile()}
     assert calls.pop("ad.routine.cholesky") == 1
     assert len(calls) >= 2
+
+
+def filter_like(a, xs):
+    """Every kind of op, in a loop and behind a branch that differs between elements."""
+
+    def step(state, x):
+        s = a @ a.T + jnp.diag(1 + state**2)
+        low = jnp.linalg.cholesky(s)
+        change = lax.cond(
+            x[0] > 0,
+            lambda: jsl.cho_solve((low, True), x) + jnp.linalg.qr(s)[1][0] / 9,
+            lambda: jnp.linalg.solve(s, x) * jnp.linalg.eigvalsh(s) / 9,
+        )
+        state = jnp.tanh(state + change).at[jnp.argsort(x)[:2]].max(0.1 * x[:2])
+        return state, jnp.linalg.slogdet(s)[1] + jnp.linalg.svdvals(s[1:])[0]
+
+    state, terms = lax.scan(step, xs[0], xs)
+    return terms.sum() + jnp.abs(jnp.fft.rfft(state)[1])
+
+
+@pytest.mark.parametrize(
+    ("n", "options"),
+    [
+        (3, {}),
+        (3, {"cpu": "x86-64-v3"}),
+        (3, {"debug_nans": True}),
+        (3, {"optimize": False}),
+        (18, {}),
+    ],
+    ids=str,
+)
+def test_inside_mapped_control_flow(n, options):
+    a, xs, direction = normal(5, n, n), normal(5, 4, n), normal(5, n, n, seed=1)
+    one = ad.jit(filter_like)
+    slope = differences(lambda t: [*map(one, a + t * direction, xs)], np.zeros(()))
+    with ad.config.override(**options):
+        inside = ad.jit(ad.vmap(ad.grad(filter_like)))(a, xs)
+        outside = ad.jit(ad.grad(lambda a: ad.vmap(filter_like)(a, xs).sum()))(a)
+    assert_close((inside * direction).sum((1, 2)), slope, 1e-6)
+    assert_close(outside, inside, 1e-9)
+
+
+def test_calls_from_several_threads_agree():
+    function = ad.jit(lambda a: (jnp.linalg.inv(a), jnp.linalg.eigvalsh(a), jnp.fft.fft2(a)))
+    matrices = [definite(normal(3, 71, 71, seed=seed)) for seed in range(24)]
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(function, matrices))
+    for a, got in zip(matrices, results, strict=True):
+        assert_close(got, (np.linalg.inv(a), np.linalg.eigvalsh(a), np.fft.fft2(a)), 1e-9)
+
+
+def test_sparse_jacobian_through_a_solve():
+    def function(x):
+        return jnp.concatenate([jnp.linalg.solve(jnp.diag(2 + x[:3]) + 0.1, x[3:6]), x[6:] ** 2])
+
+    x = normal(9) / 4
+    assert_close(ad.sparse_jacobian(function)(x).toarray(), differences(function, x), 1e-7)

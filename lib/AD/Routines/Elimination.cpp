@@ -74,6 +74,20 @@ void factorLu(const Call &call, const Lapack &lapack, T *a, int64_t m, int64_t n
   }
 }
 
+/// A square matrix then needs no second array, and stays in the cache.
+template <typename T>
+void transposeInPlace(T *a, int64_t n) {
+  constexpr int64_t band = 8;
+  int64_t i = 0;
+  for (; i + band <= n; i += band)
+    for (int64_t j = 0; j < i; ++j)
+      for (int64_t k = 0; k < band; ++k)
+        std::swap(a[j * n + i + k], a[(i + k) * n + j]);
+  for (int64_t row = 0; row < n; ++row)
+    for (int64_t j = row < i ? row / band * band : 0; j < row; ++j)
+      std::swap(a[j * n + row], a[row * n + j]);
+}
+
 } // namespace
 
 // LAPACK sees the transpose, which is the conjugate. Its upper factor is then our lower one.
@@ -104,24 +118,26 @@ void lu(AdContext *context, const AdArray *arrays, int64_t options) {
     int64_t m = call.size(0, -2), n = call.size(0, -1), steps = std::min(m, n);
     auto factor = [&](const Call &own, int64_t element, char *scratch) {
       const T *a = call.data<T>(0) + element * m * n;
-      T *factors = call.data<T>(1) + element * m * n, *columns = reinterpret_cast<T *>(scratch);
+      T *factors = call.data<T>(1) + element * m * n,
+        *columns = m == n ? factors : reinterpret_cast<T *>(scratch);
       int *pivots = call.data<int>(2) + element * steps, *rows = call.data<int>(3) + element * m;
       std::iota(rows, rows + m, 0);
-      if (!isFinite(a, m * n)) {
+      transpose(a, n, columns, m, m, n);
+      if (!isFinite(columns, m * n)) {
         std::iota(pivots, pivots + steps, 0);
         std::fill_n(factors, m * n, notANumber<T>());
         return;
       }
-      transpose(a, n, columns, m, m, n);
       factorLu(own, lapack, columns, m, n, pivots);
-      transpose(columns, m, factors, n, n, m);
+      m == n ? transposeInPlace(factors, n) : transpose(columns, m, factors, n, n, m);
       for (int64_t i = 0; i < steps; ++i) {
         // An overflow can leave LAPACK with no largest element.
         pivots[i] = int(std::clamp<int64_t>(pivots[i] - 1, i, m - 1));
         std::swap(rows[i], rows[pivots[i]]);
       }
     };
-    call.forEach(call.countBatch(2), double(m * n) * double(steps + 50), m * n * sizeof(T), factor);
+    call.forEach(call.countBatch(2), double(m * n) * double(steps + 50),
+                 m == n ? 0 : m * n * sizeof(T), factor);
   });
 }
 
