@@ -161,9 +161,14 @@ static LogicalResult differentiateQr(QrOp op, JvpBuilder &b) {
       return first - e.tangent(y);
     });
   };
-  setTangent(b, op.getQ(), subtract(scaled, multiplyByTangent(b, q, subtract(rotated, spin))));
-  Value projected = multiplyByTangent(b, Matrix(q).adjoint(), da);
-  Value dr = subtract(projected, multiplyTangent(b, spin, r));
+  Value upper = subtract(rotated, spin), dr;
+  setTangent(b, op.getQ(), subtract(scaled, multiplyByTangent(b, q, upper)));
+  if (rank == n) {
+    dr = multiplyTangent(b, upper, r);
+  } else {
+    Value projected = multiplyByTangent(b, Matrix(q).adjoint(), da);
+    dr = subtract(projected, multiplyTangent(b, spin, r));
+  }
   setTangent(b, op.getR(), mapTangent(b, r, [&](E e) {
                Tangent x = e.tangent(dr);
                return where(e.isBelowDiagonal(), {b, nullptr}, x);
