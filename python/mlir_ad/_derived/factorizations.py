@@ -177,7 +177,7 @@ def _cofactors_rule_by_svd(a: Any, da: Any) -> Any:
 
 def _pseudoinverse(a: Any, rtol: Any) -> Any:
     u, s, vh = linalg.svd(a, full_matrices=False)
-    is_dropped = s <= rtol[..., None] * s[..., :1]
+    is_dropped = s <= (rtol * reductions.max(s, -1, initial=0))[..., None]
     scales = ops.where(is_dropped, 0, 1 / ops.where(is_dropped, 1, s))
     return adjoint(vh) @ (scales[..., None] * adjoint(u))
 

@@ -178,8 +178,8 @@ def matrix_rank(M: ArrayLike, rtol: ArrayLike = None, *, tol: ArrayLike = None) 
         return asarray(reductions.any(M != 0), int)
     M = as_matrices("matrix_rank", stop_gradient(M), is_square=False)
     s = svdvals(M)
-    bound = _tolerance(M, rtol)[..., None] * s[..., :1] if tol is None else asarray(tol)[..., None]
-    return reductions.sum(s > bound, -1)
+    bound = _tolerance(M, rtol) * reductions.max(s, -1, initial=0) if tol is None else asarray(tol)
+    return reductions.sum(s > bound[..., None], -1)
 
 
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array, ...]:
