@@ -8,18 +8,11 @@ from mlir_ad import numpy as xp
 from mlir_ad._core.array import Array, ArrayLike, Tracer
 from mlir_ad._ir.errors import ConcretizationTypeError
 from mlir_ad._ir.sizes import shapes_may_agree
+from mlir_ad._primitives import reduction
 from mlir_ad._primitives.arguments import require_kind
 from mlir_ad._primitives.elementwise import ShapeError
 
 __all__ = ["segment_max", "segment_min", "segment_prod", "segment_sum"]
-
-
-def _identity(how: str, dtype: np.dtype[Any]) -> Any:
-    if how in ("add", "multiply"):
-        return how == "multiply"
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).max if how == "min" else np.iinfo(dtype).min
-    return how == "min" if dtype.kind == "b" else np.inf if how == "min" else -np.inf
 
 
 def _reduce(how: str, data: ArrayLike, ids: ArrayLike, count: Any, hints: dict[str, bool]) -> Array:
@@ -31,7 +24,8 @@ def _reduce(how: str, data: ArrayLike, ids: ArrayLike, count: Any, hints: dict[s
         raise ConcretizationTypeError("the segment ids are traced, so pass `num_segments`")
     if count is None:
         count = max(0, int(np.max(ids)) + 1) if ids.size else 0
-    start = xp.full((count, *data.shape[ids.ndim :]), _identity(how, data.dtype), data.dtype)
+    identity = reduction.identity({"add": "sum", "multiply": "prod"}.get(how, how), data.dtype)
+    start = xp.full((count, *data.shape[ids.ndim :]), identity, data.dtype)
     # An index would count from the end.
     ids = xp.where(ids < 0, count, ids.astype(np.int64))
     return getattr(start.at[ids], how)(data, **hints)
