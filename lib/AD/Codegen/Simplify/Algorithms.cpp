@@ -19,7 +19,7 @@ namespace {
 
 using namespace routines;
 
-/// Up to these sizes our loops beat a call of LAPACK even for one matrix, on Zen 5. The limit for
+/// Up to these sizes a batch runs in lanes, and a saved library needs no LAPACK. The limit for
 /// Jacobi's method must not depend on the batch, since that method has signs of its own.
 constexpr int64_t mostRows = 16, mostJacobiRows = 8, mostColumns = 32;
 
