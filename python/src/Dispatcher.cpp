@@ -110,7 +110,7 @@ public:
       entry = insert(*hash, std::move(flat.signature), plan);
     }
     llvm::append_range(arguments, entry->constants);
-    Results results = entry->program->call(arguments, destinations);
+    Results results = entry->program->call(arguments, destinations, library.has_value());
     return out && out != Py_None ? py::reinterpret_borrow<py::object>(out)
                                  : rebuild(entry->layout, results);
   }

@@ -46,8 +46,8 @@ py::object adoptPooled(const ArrayType &type, const int64_t *shape, void *data, 
   return array;
 }
 
-py::object allocate(const ArrayType &type) {
-  if (type.bytes < smallestPooledBytes)
+py::object allocate(const ArrayType &type, bool isAligned) {
+  if (type.bytes < (isAligned ? 1 : smallestPooledBytes))
     return makeArray(type, type.shape.data(), nullptr);
   void *data = allocatePooled(type.bytes);
   if (!data)
@@ -249,7 +249,7 @@ NativeFunction::NativeFunction(std::shared_ptr<Executable> executable, py::seque
 }
 
 Results NativeFunction::call(llvm::ArrayRef<PyObject *> arguments,
-                             llvm::ArrayRef<py::object> destinations) const {
+                             llvm::ArrayRef<py::object> destinations, bool aligns) const {
   if (arguments.size() != argumentTypes.size())
     throw py::type_error("a compiled function got the wrong number of arguments");
   // The references keep the arrays alive, and the sizes are copied, since another thread may
@@ -279,7 +279,7 @@ Results NativeFunction::call(llvm::ArrayRef<PyObject *> arguments,
     bool isDirect = !destinations.empty() &&
                     canWriteDirectly(destinations[i], type, dense, destinations.take_front(i));
     PyArrayObject *array =
-        asArray(results.emplace_back(isDirect ? destinations[i] : allocate(type)));
+        asArray(results.emplace_back(isDirect ? destinations[i] : allocate(type, aligns)));
     outputs.push_back({PyArray_DATA(array), const_cast<int64_t *>(type.shape.data())});
   }
 

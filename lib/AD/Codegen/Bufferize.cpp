@@ -30,16 +30,16 @@ void allocateForEachUse(tensor::EmptyOp empty) {
 }
 
 /// Kernels, routines and the host take dense arrays only.
-void makeOperandsDense(DestinationStyleOpInterface op) {
+void makeOperandsDense(Operation *op) {
   for (OpOperand &operand : op->getOpOperands()) {
     Value strided = operand.get();
     if (isDense(strided))
       continue;
     OpBuilder builder(op);
-    operand.set(createDenseCopy(builder, op.getLoc(), strided));
+    operand.set(createDenseCopy(builder, op->getLoc(), strided));
     builder.setInsertionPointAfter(op);
-    if (op.isDpsInit(&operand))
-      (void)copyBuffer(builder, op.getLoc(), operand.get(), strided);
+    if (auto update = dyn_cast<DestinationStyleOpInterface>(op); update && update.isDpsInit(&operand))
+      (void)copyBuffer(builder, op->getLoc(), operand.get(), strided);
   }
 }
 
@@ -88,8 +88,8 @@ LogicalResult bufferize(ModuleOp module) {
 
   IRRewriter rewriter(module.getContext());
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
-    if (isKernel(op) || isa<kernel::HostCallOp, kernel::RoutineOp>(op))
-      makeOperandsDense(cast<DestinationStyleOpInterface>(op));
+    if (isKernel(op) || isa<kernel::HostCallOp, kernel::RoutineOp, kernel::LoadOp, kernel::StoreOp>(op))
+      makeOperandsDense(op);
     if (auto forall = dyn_cast<scf::ForallOp>(op))
       return scf::forallToForLoop(rewriter, forall);
     if (auto moved = dyn_cast<memref::CopyOp>(op)) {

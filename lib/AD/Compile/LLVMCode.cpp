@@ -13,7 +13,7 @@ namespace mlir::ad {
 
 /// The code is already tiled and vectorized. A full pipeline takes ten times as long, for nothing.
 constexpr StringLiteral passes =
-    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "function(lower-expect,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(loop-rotate,licm),early-cse)";
 
 FailureOr<LLVMCode> LLVMCode::translate(ModuleOp module) {

@@ -1,7 +1,7 @@
 #include "Context.h"
 
 #include "Pool.h"
-#include "Threads.h"
+#include "Team.h"
 
 #include <pthread.h>
 
@@ -129,7 +129,7 @@ private:
     if (tasks == 1)
       task(this, closure, 0, 1);
     else
-      runInParallel(threads, task, this, closure, tasks);
+      runInParallel(task, this, closure, tasks);
     return tasks;
   }
 

@@ -193,6 +193,10 @@ private:
     return described;
   }
 
+  Value addressOf(Value array, Value offset) {
+    return code.at(arrays.pointerOf(array), getElementTypeOrSelf(array), Size(offset));
+  }
+
   void emit(Operation *op) {
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](memref::AllocOp alloc) {
@@ -212,6 +216,15 @@ private:
           hasKernels &= succeeded(kernels.emitLaunch(code, launch, operands, closure));
           launches.push_back(launch);
           launch->setOperands({});
+        })
+        .Case([&](kernel::LoadOp load) {
+          load.replaceAllUsesWith(
+              arrays.loadScalar(load.getType(), addressOf(load.getArray(), load.getOffset())));
+          replaced.push_back(op);
+        })
+        .Case([&](kernel::StoreOp store) {
+          arrays.storeScalar(store.getVector(), addressOf(store.getArray(), store.getOffset()));
+          replaced.push_back(op);
         })
         .Case([&](kernel::HostCallOp call) {
           code.callBack(offsetof(AdContext, callHost),

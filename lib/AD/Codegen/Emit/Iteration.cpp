@@ -221,6 +221,8 @@ Value Iteration::load(const Access &access, Type element, Bounds bounds) {
         lanes.load(stored, code.at(pointer, element, 1 - lanes.count), lanes.reverse(active)));
   } else if (access.alternatesIn(*vectorLoop)) {
     value = loadAlternate(lanes, stored, pointer, active);
+  } else if (!active && lanes.count > 2 && access.hasShortStrideIn(*vectorLoop)) {
+    value = lanes.loadStrided(stored, pointer, *access.strides[*vectorLoop].constant());
   } else {
     value = lanes.gather(stored, pointer, laneOffsets(access), active);
   }

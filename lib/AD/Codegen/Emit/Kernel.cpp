@@ -98,6 +98,8 @@ LogicalResult KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, Val
   });
   if (!task)
     return failure();
+  if (launch.getBrief())
+    task->setAttr(briefAttrName, code.getUnitAttr());
   code.scalars.map(launch.getBody().getArguments(), operands);
   Value tasks = runTasks(code, task, operands, closure, plan.mostTasks(code));
   if (plan.mayFail() ||

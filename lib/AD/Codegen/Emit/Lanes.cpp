@@ -53,6 +53,17 @@ void Lanes::store(Value value, Value pointer, Value mask) {
     code.store(value, pointer);
 }
 
+Value Lanes::loadStrided(Type element, Value pointer, int64_t stride) {
+  // Two halves of whole vectors, of which the second ends at the last lane's element.
+  int64_t half = 2 * count, second = (count - 1) * stride + 1 - half;
+  Type type = VectorType::get(half, element);
+  Value low = code.load(type, pointer), high = code.load(type, code.at(pointer, element, second));
+  return code.make<vector::ShuffleOp>(
+      low, high, llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) {
+        return lane * stride < half ? lane * stride : lane * stride - second + half;
+      }));
+}
+
 Value Lanes::addresses(Type element, Value pointer, Value offsets) {
   return code.make<LLVM::GEPOp>(Type(of(code.pointerType())), element, pointer,
                                 ValueRange(offsets));

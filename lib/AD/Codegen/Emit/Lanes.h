@@ -25,6 +25,8 @@ public:
   /// Lanes that are off give 0, and touch no memory.
   Value load(Type element, Value pointer, Value mask);
   void store(Value value, Value pointer, Value mask);
+  /// Reads the elements between the lanes' too, but none past the last.
+  Value loadStrided(Type element, Value pointer, int64_t stride);
   /// `offsets` count elements from `pointer`.
   Value gather(Type element, Value pointer, Value offsets, Value mask);
   void scatter(Value value, Value pointer, Value offsets, Value mask);

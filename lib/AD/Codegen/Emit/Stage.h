@@ -31,7 +31,7 @@ struct Emission {
 };
 
 /// The block of a matrix that a product works on at one time stays well inside the cache.
-constexpr int64_t maxPanelBytes = l2Bytes / 8;
+constexpr int64_t maxPanelBytes = 128 << 10;
 /// The micro-kernel sums at most this many terms in registers before it adds them to memory.
 constexpr int64_t maxBlockTerms = 320;
 

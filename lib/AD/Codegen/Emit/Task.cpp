@@ -162,18 +162,18 @@ private:
     // A tile sums into one element in registers.
     if (count == 1)
       return sum;
+    sum.termsPerStep = 0;
     for (const Nest &nest : plan.stages) {
-      for (const Write &write : nest.writes) {
-        if (write.array != partial.array)
-          continue;
-        sum.termsPerStep = countIterations(nest, ~distinctLoops(write.indices, nest.sizes), height);
-        if (matrixFactors(nest))
-          sum.termsPerStep = code.divide(sum.termsPerStep, maxBlockTerms) + 1;
-        sum.positions = 1;
-        for (auto [index, size] : llvm::zip(write.indices, view.layout.sizes))
-          if (!index->loops || !tellsLoopsApart(index, nest.sizes))
-            sum.positions *= size;
-      }
+      const Write *write =
+          llvm::find_if(nest.writes, [&](const Write &w) { return w.array == partial.array; });
+      if (write == nest.writes.end())
+        continue;
+      Size terms = countIterations(nest, ~distinctLoops(write->indices, nest.sizes), height);
+      sum.termsPerStep += matrixFactors(nest) ? code.divide(terms, maxBlockTerms) + 1 : terms;
+      sum.positions = 1;
+      for (auto [index, size] : llvm::zip(write->indices, view.layout.sizes))
+        if (!index->loops || !tellsLoopsApart(index, nest.sizes))
+          sum.positions *= size;
     }
     return sum;
   }
@@ -189,6 +189,7 @@ private:
   /// Light stages would wait for memory, and busy ones leave it idle.
   void fetchNextTile(StageEmitter &stage) {
     llvm::SmallPtrSet<Value, 8> seen;
+    auto cacheBytes = double(emission.target.l2Bytes);
     for (const Nest &nest : plan.stages) {
       for (Value array : llvm::concat<Value>(nest.inputs(), nest.outputs())) {
         const auto &[pointer, layout, offset] = views[array];
@@ -198,8 +199,8 @@ private:
             !seen.insert(array).second)
           continue;
         double rowBytes = layout.strides[0].estimate() * double(elementBytes(element));
-        if (plan.stages.size() > 1 && rowBytes * plan.steps.estimate() > l2Bytes &&
-            rowBytes * double(plan.tile) <= l2Bytes / 4.0)
+        if (plan.stages.size() > 1 && rowBytes * plan.steps.estimate() > cacheBytes &&
+            rowBytes * double(plan.tile) <= cacheBytes / 4)
           stage.streams.push_back(
               {code.at(pointer, element, (stage.tile->start + plan.tile) * layout.strides[0]),
                element});

@@ -33,7 +33,7 @@ public:
     };
     auto launch = kernel::LaunchOp::create(builder, loc, ValueRange(outs).getTypes(), ins, outs,
                                            optional(kernel.tile), optional(kernel.granule),
-                                           kernel.ownsRows, /*interleaved=*/false);
+                                           kernel.ownsRows, /*interleaved=*/false, /*brief=*/false);
     results.map(outputs, launch.getResults());
 
     // The body is isolated, so it gets an argument for each operand, and states dynamic sizes

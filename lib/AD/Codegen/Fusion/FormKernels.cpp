@@ -8,6 +8,7 @@
 #include "AD/Builders/Scatter.h"
 #include "Flatten/Flatten.h"
 #include "Fusion/NestProgram.h"
+#include "Fusion/Registers.h"
 #include "Simplify/Rewrites.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -24,8 +25,11 @@ void fuseBlock(NestProgram &program, Block &block) {
           fuseBlock(program, nested);
   program.eraseDeadCode(block);
   inlineProducers(program, block);
+  hoistFromLoop(program, block);
   accumulateInPlace(program, block);
   trimProducts(program, block);
+  simplifyScatters(program, block);
+  orientArrays(program, block);
   alignLoops(program, block);
   mergeNests(program, block);
   chooseLayouts(program, block);
@@ -123,6 +127,7 @@ void formKernels(ModuleOp module, const Target &target, bool fuses) {
       flattenForalls(program, foralls);
       importNests(program, function.front());
       fuseBlock(program, function.front());
+      carryInRegisters(function);
     } else {
       checkBodies(function.front(), program.shapes);
     }

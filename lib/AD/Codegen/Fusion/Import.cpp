@@ -2,6 +2,7 @@
 
 #include "Fusion/Describe.h"
 #include "Fusion/Reads.h"
+#include "Fusion/Registers.h"
 
 #include "AD/Analysis/Products.h"
 #include "AD/Builders/Values.h"
@@ -18,11 +19,8 @@ using Kind = ExprNode::Kind;
 
 /// A computed factor of a product gets an array of its own if each element has this many uses.
 constexpr double reuseWorthStoring = 8;
-
-SmallVector<unsigned> loopsIn(LoopSet set) {
-  return llvm::filter_to_vector(llvm::seq(maxLoops),
-                                [&](unsigned loop) { return set & loopBit(loop); });
-}
+/// What a nest of this many iterations reads has left the nearest cache by its end.
+constexpr double longNestIterations = 16384;
 
 class Importer {
 public:
@@ -85,6 +83,8 @@ private:
 
   /// The element of a tensor whose elements are all the same scalar.
   Expr fillerOf(Value tensor) {
+    if (Value element = uniformElementOf(tensor))
+      return BodyReader(pool).lookup(element);
     Nest *producer = program.producerOf(tensor);
     bool isFill =
         producer && isView(program, *producer) && !producer->writes[0].value->is(Kind::Read);
@@ -113,15 +113,60 @@ private:
     destination = chooseStart(nest, shape, destination);
     program.normalize(nest);
     program.setDestination(array, destination);
+    program.narrowIntegers(nest);
     if (destination)
       overwritten.insert(destination);
-    if (Value scalars = scalarize(program, builder, nest, overwritten))
-      return scalars;
+    if (Value held = computeInRegisters(nest))
+      return held;
+    if (Value same = findTwin(nest))
+      return same;
     isolateMatrixFactors(nest);
     // What the nest needs may have been added after its placeholder.
     array.getDefiningOp()->moveBefore(builder.getBlock(), builder.getInsertionPoint());
     program.define(std::move(nest));
     return array;
+  }
+
+  /// Null if the nest is to be part of a kernel.
+  Value computeInRegisters(const Nest &nest) {
+    const Write &write = nest.writes[0];
+    SmallVector<Value> inputs = nest.inputs();
+    // Registers between two long nests would keep them from sharing a kernel.
+    bool followsLongNest = llvm::any_of(inputs, [&](Value input) {
+      return afterLongNests.contains(input) && input.getParentBlock() == builder.getBlock();
+    });
+    if (followsLongNest || nest.iterations() >= longNestIterations)
+      afterLongNests.insert(write.array);
+    if (Value destination = program.destinationOf(write.array))
+      inputs.push_back(destination);
+    // Scalars that are only moved cost no instruction.
+    bool onlyMoves = !write.accumulates() && !write.value->is(Kind::Apply);
+    bool prefersScalars = llvm::none_of(inputs, heldVectorOf)
+                              ? onlyMoves || nest.iterations() < minVectorizedElements
+                              : product(program.shapes.of(write.array)).estimate() <
+                                        minVectorizedElements &&
+                                    nest.iterations() < minVectorizedElements;
+    auto asScalars = [&] { return scalarize(program, builder, nest, overwritten); };
+    if (Value held = prefersScalars ? asScalars() : nullptr)
+      return held;
+    if (Value held = followsLongNest ? nullptr : vectorize(program, builder, nest, overwritten))
+      return held;
+    return prefersScalars ? nullptr : asScalars();
+  }
+
+  /// An earlier array with the same elements. Only now that views are folded do such twins show.
+  Value findTwin(const Nest &nest) {
+    if (!program.isMap(nest) || isView(program, nest))
+      return nullptr;
+    const Write &write = nest.writes[0];
+    Value &earlier = maps[{builder.getBlock(), write.value}];
+    Nest *twin = earlier && !overwritten.contains(earlier) ? program.producerOf(earlier) : nullptr;
+    if (twin && twin->sizes == nest.sizes && twin->writes[0].indices == write.indices &&
+        earlier.getType() == write.array.getType() &&
+        program.shapes.of(earlier) == program.shapes.of(write.array))
+      return earlier;
+    earlier = write.array;
+    return nullptr;
   }
 
   /// What a loop only adds to is best updated in place, since a second copy would crowd the cache.
@@ -206,6 +251,10 @@ private:
   OpBuilder builder;
   /// The tensors that ops so far would update in place.
   DenseSet<Value> overwritten;
+  /// The arrays of long nests, and of the nests that read such arrays.
+  DenseSet<Value> afterLongNests;
+  /// By the expression of their elements.
+  DenseMap<std::pair<Block *, Expr>, Value> maps;
 };
 
 } // namespace

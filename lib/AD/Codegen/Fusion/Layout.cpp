@@ -10,6 +10,8 @@ namespace {
 /// For a transposition that does not stay in the nearest cache.
 constexpr double copyCyclesPerElement = 0.6;
 constexpr double unalignedSlowdown = 1.2;
+/// A nest must take less than this share of its time to be worth a second copy of an array.
+constexpr double invariantCopyMargin = 0.8;
 
 class LayoutChooser {
 public:
@@ -85,10 +87,45 @@ private:
   }
 
   void finish() {
-    nest.rewrite(pool, [&](Expr expr) { return replacements.lookup_or(expr, expr); });
+    nest.replace(pool, replacements);
+  }
+
+  /// A copy that is made once before a loop costs next to nothing, so a matrix with short rows can
+  /// lie as suits each of its readers.
+  void layOutInvariants() {
+    double bestCycles = invariantCopyMargin * chooseSchedule(nest, space, program.target).cycles;
+    SmallVector<Expr> best;
+    unsigned bestLoop = 0;
+    for (unsigned loop : space.loops()) {
+      LoopSpace trial = space;
+      SmallVector<Expr> copied;
+      for (auto &[read, access] : trial.reads) {
+        if (!(access.loops() & loopBit(loop)) || access.isContiguousIn(loop) ||
+            !isLoopInvariant(read) || !access.guarded.empty() ||
+            space.sizes[loop] != nest.sizes[loop] || !product(nest.sizes).isStatic() ||
+            space.footprint(access) * double(elementBytes(read->type)) >
+                double(program.target.l2Bytes) / 2)
+          continue;
+        access.irregular.clear();
+        access.strides[loop] = 1;
+        copied.push_back(read);
+      }
+      if (Schedule schedule = chooseSchedule(nest, trial, program.target);
+          schedule.vectorLoop == loop && schedule.cycles < bestCycles) {
+        bestCycles = schedule.cycles;
+        best = copied;
+        bestLoop = loop;
+      }
+    }
+    for (Expr read : best)
+      transposeRead(read, bestLoop);
+    finish();
+    space = program.spaceOf(nest);
   }
 
   void layOutElementwise() {
+    if (llvm::any_of(nest.reads(), [&](Expr read) { return isLoopInvariant(read); }))
+      layOutInvariants();
     Schedule schedule = chooseSchedule(nest, space, program.target, /*mayTranspose=*/true);
     if (!schedule.vectorLoop)
       return;

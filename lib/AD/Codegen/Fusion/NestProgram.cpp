@@ -10,6 +10,11 @@ using Kind = ExprNode::Kind;
 
 bool escapes(Value array) { return !llvm::all_of(array.getUsers(), llvm::IsaPred<tensor::DimOp>); }
 
+Operation *loopAround(Block &block) {
+  Operation *owner = block.getParentOp();
+  return isa<LoopLikeOpInterface>(owner) ? owner : owner->getParentOfType<LoopLikeOpInterface>();
+}
+
 Value NestProgram::addArray(OpBuilder &builder, Location loc, Type type, Shape shape) {
   Value array = UnrealizedConversionCastOp::create(builder, loc, type, ValueRange()).getResult(0);
   shapes.set(array, std::move(shape));
@@ -42,7 +47,7 @@ Expr NestProgram::materialize(OpBuilder &builder, const Nest &nest, Expr expr,
   }
   Value array = addArrayOf(builder, nest.loc, expr->type, shape);
   pool.substitute(expr, renamed);
-  define({nest.loc, shape, {{array, identityIndices(pool, shape.size()), expr}}});
+  narrowIntegers(define({nest.loc, shape, {{array, identityIndices(pool, shape.size()), expr}}}));
   return pool.read(array, indices);
 }
 
@@ -88,6 +93,9 @@ SmallVector<Value> NestProgram::valuesUsedBy(const Nest &nest) {
       useSizes(shapes.of(expr->value));
   }
   for (Value array : nest.outputs()) {
+    // A nest that is only being considered has no array yet.
+    if (!array)
+      continue;
     useSizes(shapes.of(array));
     if (Value destination = destinationOf(array))
       used.insert(destination);
@@ -122,14 +130,29 @@ double NestProgram::bytesOf(Value array) {
 }
 
 bool NestProgram::isSpeculatable(const Nest &nest) {
+  RangeFinder finder(nest, ranges);
   return llvm::all_of(nest.expressions(), [&](Expr expr) {
     if (!expr->is(Kind::Read))
-      return isa<FloatType>(expr->type) || cyclesOf(expr) <= 2; // No integer division.
+      return !expr->name || !dividesIntegers(*expr->name) || expr->operands[1]->asInteger() > 0;
     return expr->bounds == Bounds::Padded ||
            llvm::all_of(llvm::zip(expr->operands, shapes.of(expr->value)), [&](auto pair) {
-             return isProvablyBelow(std::get<0>(pair), std::get<1>(pair), nest.sizes);
+             return finder.isBelow(std::get<0>(pair), std::get<1>(pair));
            });
   });
+}
+
+void NestProgram::narrowIntegers(Nest &nest) {
+  RangeFinder finder(nest, ranges);
+  nest.rewrite(pool, [&](Expr expr) { return finder.decide(pool, expr); });
+  const Write &write = nest.writes[0];
+  if (!write.value->type.isIntOrIndex() || write.accumulates())
+    return;
+  Range range = finder.of(write.value);
+  // An element that nothing wrote may hold anything.
+  if (Value destination = destinationOf(write.array); !destination)
+    ranges[write.array] = range;
+  else if (auto earlier = ranges.find(destination); earlier != ranges.end())
+    ranges.insert({write.array, range.join(earlier->second)});
 }
 
 void NestProgram::retire(Operation *op) {

@@ -3,6 +3,7 @@
 #ifndef AD_CODEGEN_FUSION_NESTPROGRAM_H
 #define AD_CODEGEN_FUSION_NESTPROGRAM_H
 
+#include "Fusion/Ranges.h"
 #include "Fusion/Shapes.h"
 #include "Model/Schedule.h"
 
@@ -49,6 +50,9 @@ public:
   /// True if `nest` stays within its arrays whichever checks have run, so that it may move.
   bool isSpeculatable(const Nest &nest);
 
+  /// Records what integers `nest` stores, and drops the clamps and tests that such records decide.
+  void narrowIntegers(Nest &nest);
+
   /// Takes `op` out of the IR. Its memory stays, since expressions are keyed on addresses.
   void retire(Operation *op);
   void eraseDeadCode(Block &block);
@@ -61,8 +65,13 @@ private:
   std::deque<Nest> nests;
   DenseMap<Value, Nest *> producers;
   DenseMap<Value, Value> destinations;
+  /// The least and the greatest element of some arrays of integers.
+  DenseMap<Value, Range> ranges;
   Block retired;
 };
+
+/// The innermost loop of the function that repeats `block`, or null.
+Operation *loopAround(Block &block);
 
 /// True if an op other than a nest or a `tensor.dim` uses `array`.
 bool escapes(Value array);
@@ -75,17 +84,14 @@ struct Kernel {
   bool ownsRows = false;
 };
 
-/// Tensors of at most this many elements are kept as scalars.
-constexpr int64_t maxScalarizedElements = 9;
-
 // The steps, in order. From `inlineProducers` on they run on one block, inner blocks first.
 
-/// Lets `scf` ops carry tiny tensors as scalars.
-void scalarizeCarries(Operation *function);
 /// Replaces each tensor op that a nest can express, in `block` and in the `scf` ops in it.
 void importNests(NestProgram &program, Block &block);
 /// Computes cheap arrays, and those with one reader, where they are read.
 void inlineProducers(NestProgram &program, Block &block);
+/// Moves work out of the loop whose body is `block`, and parts of nests too.
+void hoistFromLoop(NestProgram &program, Block &block);
 /// Turns a sum with a scatter or a reduction into one that accumulates onto the other terms.
 void accumulateInPlace(NestProgram &program, Block &block);
 /// Shrinks each product to the part of it that is read.
@@ -94,10 +100,12 @@ void trimProducts(NestProgram &program, Block &block);
 void alignLoops(NestProgram &program, Block &block);
 /// Joins nests that have the same loops.
 void mergeNests(NestProgram &program, Block &block);
+/// Leaves to a scatter only what cannot run in vectors, and makes masked sums of a tiny one.
+void simplifyScatters(NestProgram &program, Block &block);
+/// Orders the dimensions of each intermediate array as the nests around it step through it.
+void orientArrays(NestProgram &program, Block &block);
 /// Transposes the operands that vector code could not reach in order.
 void chooseLayouts(NestProgram &program, Block &block);
-/// Moves work out of the loop whose body is `block`.
-void hoistFromLoop(NestProgram &program, Block &block);
 /// Groups nests that can work through the same rows together.
 SmallVector<Kernel> formSweeps(NestProgram &program, Block &block);
 /// Picks the tile of `kernel`, and for a lone nest the loop that threads share.

@@ -1,5 +1,8 @@
 #include "Fusion/Reads.h"
 
+#include "Fusion/Registers.h"
+#include "Model/NestIR.h"
+
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -223,6 +226,8 @@ void foldViews(NestProgram &program, Nest &nest, const DenseSet<Value> &overwrit
           isView(program, *producer) && !overwritten.contains(producer->writes[0].value->value);
       return folds ? folder.throughMap(*producer, read) : nullptr;
     }
+    if (Value element = uniformElementOf(read->value))
+      return BodyReader(pool).lookup(element);
     return llvm::TypeSwitch<Operation *, Expr>(source)
         .Case([&](tensor::EmptyOp) { return pool.zero(read->type); })
         .Case([&](tensor::CollapseShapeOp op) { return folder.throughCollapse(op, read); })

@@ -21,13 +21,6 @@ bool isView(NestProgram &program, const Nest &nest);
 /// `overwritten` stays a copy, so that the tensor can be updated in place.
 void foldViews(NestProgram &program, Nest &nest, const DenseSet<Value> &overwritten);
 
-/// Unrolls a tiny nest into scalar ops. Returns the tensor that it makes, or null if it is not
-/// tiny.
-Value scalarize(NestProgram &program, OpBuilder &builder, const Nest &nest,
-                const DenseSet<Value> &overwritten);
-/// Emits an expression that depends on no loop.
-Value emitScalar(NestProgram &program, OpBuilder &builder, Location loc, Expr expr);
-
 } // namespace mlir::ad::codegen
 
 #endif // AD_CODEGEN_FUSION_READS_H

@@ -1,10 +1,9 @@
-// Keeps tiny tensors as scalars, which live in registers.
+// Unrolls a tiny nest into scalar ops.
 
 #include "Fusion/Reads.h"
-
+#include "Fusion/Registers.h"
 #include "Model/NestIR.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -21,13 +20,6 @@ bool isTiny(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   return tensor && tensor.hasStaticShape() && isNestType(tensor.getElementType()) &&
          tensor.getNumElements() > 0 && tensor.getNumElements() <= maxScalarizedElements;
-}
-
-/// Every point of a static shape, in row-major order.
-SmallVector<SmallVector<int64_t>> pointsOf(ArrayRef<int64_t> shape) {
-  SmallVector<int64_t> strides = computeStrides(shape);
-  return llvm::map_to_vector(llvm::seq(ShapedType::getNumElements(shape)),
-                             [&](int64_t position) { return delinearize(position, strides); });
 }
 
 class ScalarWriter : public BodyWriter {
@@ -52,77 +44,7 @@ private:
   NestProgram &program;
 };
 
-SmallVector<Value> unpack(OpBuilder &builder, Location loc, ValueRange values) {
-  SmallVector<Value> scalars;
-  for (Value value : values) {
-    if (!isTiny(value.getType())) {
-      scalars.push_back(value);
-      continue;
-    }
-    for (ArrayRef<int64_t> point : pointsOf(cast<ShapedType>(value.getType()).getShape()))
-      scalars.push_back(tensor::ExtractOp::create(
-          builder, loc, value, llvm::map_to_vector(point, [&](int64_t index) -> Value {
-            return arith::ConstantIndexOp::create(builder, loc, index);
-          })));
-  }
-  return scalars;
-}
-
-SmallVector<Type> unpack(TypeRange types) {
-  SmallVector<Type> scalars;
-  for (Type type : types) {
-    if (isTiny(type))
-      scalars.append(cast<ShapedType>(type).getNumElements(), getElementTypeOrSelf(type));
-    else
-      scalars.push_back(type);
-  }
-  return scalars;
-}
-
-void repack(OpBuilder &builder, Location loc, ValueRange old, ValueRange scalars) {
-  for (Value value : old) {
-    int64_t count =
-        isTiny(value.getType()) ? cast<ShapedType>(value.getType()).getNumElements() : 1;
-    value.replaceAllUsesWith(isTiny(value.getType())
-                                 ? tensor::FromElementsOp::create(builder, loc, value.getType(),
-                                                                  scalars.take_front(count))
-                                 : scalars.front());
-    scalars = scalars.drop_front(count);
-  }
-}
-
-void scalarizeCarriesOf(Operation *op) {
-  OpBuilder builder(op);
-  Location loc = op->getLoc();
-  OperationState state(loc, op->getName(), unpack(builder, loc, op->getOperands()),
-                       unpack(op->getResultTypes()), op->getAttrDictionary().getValue());
-  for (Region &region : op->getRegions()) {
-    Block &block = region.front();
-    unsigned count = block.getNumArguments();
-    for (Type type : unpack(SmallVector<Type>(block.getArgumentTypes())))
-      block.addArgument(type, loc);
-    auto inside = OpBuilder::atBlockBegin(&block);
-    repack(inside, loc, block.getArguments().take_front(count),
-           block.getArguments().drop_front(count));
-    block.eraseArguments(0, count);
-    Operation *terminator = block.getTerminator();
-    inside.setInsertionPoint(terminator);
-    terminator->setOperands(unpack(inside, loc, terminator->getOperands()));
-    state.addRegion()->takeBody(region);
-  }
-  repack(builder, loc, op->getResults(), builder.create(state)->getResults());
-  op->erase();
-}
-
 } // namespace
-
-void scalarizeCarries(Operation *function) {
-  function->walk([](Operation *op) {
-    if (isa<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op) &&
-        (llvm::any_of(op->getResultTypes(), isTiny) || llvm::any_of(op->getOperandTypes(), isTiny)))
-      scalarizeCarriesOf(op);
-  });
-}
 
 Value emitScalar(NestProgram &program, OpBuilder &builder, Location loc, Expr expr) {
   return ScalarWriter(program, builder, loc).emit(expr);

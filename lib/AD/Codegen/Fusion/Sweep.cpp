@@ -9,9 +9,10 @@ namespace mlir::ad::codegen {
 namespace {
 
 /// Each task keeps a sum of its own of up to this size.
-constexpr double maxPartialBytes = l2Bytes / 2.0;
-/// A matrix that every tile multiplies by must stay in cache.
-constexpr double maxSharedBytes = l2Bytes / 4.0;
+constexpr double maxPartialBytes = 512 << 10;
+/// A matrix that every tile multiplies by must stay in cache. Storing what lies between two stages
+/// costs more than reading it from half of a small one.
+constexpr double maxSharedBytes = 256 << 10;
 constexpr size_t maxStages = 200;
 /// This bounds a kernel's code, since LLVM takes time quadratic in the size of a function.
 constexpr double maxBodyCycles = 4000;
@@ -178,6 +179,19 @@ private:
             }));
   }
 
+  /// True if `consumer` only adds more terms to a sum of which each task has its own.
+  bool continuesSum(const Nest &producer, Value array, const Nest &consumer) {
+    if (llvm::is_contained(consumer.inputs(), array) ||
+        rowsReached(program, producer, array, *producer.swept) ||
+        rowsReached(program, consumer, array, *consumer.swept))
+      return false;
+    SmallVector<Combiner> combiners;
+    for (const Write &write : llvm::concat<const Write>(producer.writes, consumer.writes))
+      if (write.array == array || program.destinationOf(write.array) == array)
+        combiners.push_back(write.combiner);
+    return llvm::all_equal(combiners);
+  }
+
   /// True if all that `consumers` take from `producers` is in the rows of the same tile.
   bool canFollow(ArrayRef<Nest *> producers, ArrayRef<Nest *> consumers) {
     auto consumersOf = [&](Value tensor) {
@@ -195,7 +209,8 @@ private:
           auto updates = llvm::count_if(consumer->outputs(), [&](Value result) {
             return program.destinationOf(result) == array;
           });
-          if (!agree({producer, *producer->swept}, {consumer, *consumer->swept}, array) ||
+          if (!(agree({producer, *producer->swept}, {consumer, *consumer->swept}, array) ||
+                continuesSum(*producer, array, *consumer)) ||
               updates > 1 || (updates == 1 && !isLastUse(consumer, array)))
             return false;
         }

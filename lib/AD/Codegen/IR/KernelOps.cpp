@@ -46,12 +46,42 @@ struct BufferizeOperands
                                     op->getAttrDictionary().getValue());
     for (auto [to, from] : llvm::zip(onBuffers->getRegions(), op->getRegions()))
       to.takeBody(from);
-    bufferization::replaceOpWithBufferizedValues(rewriter, op, onBuffers.getOutputs());
+    bufferization::replaceOpWithBufferizedValues(
+        rewriter, op, cast<DestinationStyleOpInterface>(*onBuffers).getDpsInits());
     return success();
   }
 };
 
+struct BufferizeLoad : bufferization::BufferizableOpInterface::ExternalModel<BufferizeLoad, LoadOp> {
+  using State = bufferization::AnalysisState;
+  bool bufferizesToMemoryRead(Operation *, OpOperand &, const State &) const { return true; }
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &, const State &) const { return false; }
+  bufferization::AliasingValueList getAliasingValues(Operation *, OpOperand &,
+                                                     const State &) const {
+    return {};
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const bufferization::BufferizationOptions &options,
+                          bufferization::BufferizationState &state) const {
+    FailureOr<Value> buffer = bufferization::getBuffer(rewriter, op->getOperand(0), options, state);
+    if (succeeded(buffer))
+      rewriter.modifyOpInPlace(op, [&] { op->setOperand(0, *buffer); });
+    return buffer;
+  }
+};
+
 } // namespace
+
+void LoadOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (isa<MemRefType>(getArray().getType()))
+    effects.emplace_back(MemoryEffects::Read::get(), &getArrayMutable());
+}
+
+void StoreOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (isa<MemRefType>(getArray().getType()))
+    effects.emplace_back(MemoryEffects::Write::get(), &getArrayMutable());
+}
 
 void KernelDialect::initialize() {
   addAttributes<
@@ -64,6 +94,8 @@ void KernelDialect::initialize() {
       >();
   LaunchOp::attachInterface<BufferizeOperands<LaunchOp>>(*getContext());
   ForallOp::attachInterface<BufferizeOperands<ForallOp>>(*getContext());
+  LoadOp::attachInterface<BufferizeLoad>(*getContext());
+  StoreOp::attachInterface<BufferizeOperands<StoreOp>>(*getContext());
   HostCallOp::attachInterface<BufferizeOperands<HostCallOp>>(*getContext());
   RoutineOp::attachInterface<BufferizeOperands<RoutineOp>>(*getContext());
 }

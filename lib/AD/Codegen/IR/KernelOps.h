@@ -9,6 +9,7 @@
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "KernelDialect.h.inc"
 
@@ -27,6 +28,9 @@ constexpr StringLiteral indexFault = "an index is out of range; the index and th
 
 /// Marks a result of an entry point whose last dimension holds the parts of complex numbers.
 constexpr StringLiteral pairsAttrName = "ad_kernel.pairs";
+
+/// Marks the function of a `brief` kernel.
+constexpr StringLiteral briefAttrName = "ad_kernel.brief";
 
 /// True for the scalar types that nests compute with.
 bool isNestType(Type type);

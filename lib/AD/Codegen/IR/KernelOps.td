@@ -60,11 +60,12 @@ def Kernel_LaunchOp : Kernel_DestinationOp<"launch", [IsolatedFromAbove, NoTermi
     names its `swept` loop. Tasks divide that loop at multiples of `granule`, and walk their part
     in steps of `tile`. With `owned_rows` the one nest is a scatter, and tasks divide the rows of
     its destination. With `interleaved`, the buffers of a tile keep short rows side by side, so
-    that vectors can run across the rows.
+    that vectors can run across the rows. A `brief` kernel has so little work that its code is made
+    small rather than fast.
   }];
   let arguments = (ins Variadic<AnyType>:$inputs, Variadic<AnyShaped>:$outputs,
                        OptionalAttr<I64Attr>:$tile, OptionalAttr<I64Attr>:$granule,
-                       UnitAttr:$owned_rows, UnitAttr:$interleaved);
+                       UnitAttr:$owned_rows, UnitAttr:$interleaved, UnitAttr:$brief);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = operandsFormat # "$body";
   let hasRegionVerifier = 1;
@@ -119,6 +120,31 @@ def Kernel_LoadRowOp : Kernel_RowOp<"load_row"> {
 
 def Kernel_StoreRowOp : Kernel_RowOp<"store_row", [HasParent<"ForallOp">]> {
   let summary = "Copies a private array into an output, from an offset on";
+}
+
+class Kernel_VectorAccessOp<string mnemonic, list<Trait> traits = []>
+    : Kernel_Op<mnemonic, traits # [AllElementTypesMatch<["vector", "array"]>,
+                                    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]>;
+
+def Kernel_LoadOp : Kernel_VectorAccessOp<"load"> {
+  let summary = "The elements of a dense array, in the order of memory, from an offset on";
+  let arguments = (ins AnyTypeOf<[AnyRankedTensor, AnyMemRef]>:$array, Index:$offset);
+  let results = (outs FixedVectorOfRank<[1]>:$vector);
+  let assemblyFormat = "$array `[` $offset `]` attr-dict `:` type($array) `,` type($vector)";
+}
+
+def Kernel_StoreOp : Kernel_VectorAccessOp<"store", [DestinationStyleOpInterface]> {
+  let summary = "Replaces the elements that `ad_kernel.load` would read";
+  let arguments = (ins FixedVectorOfRank<[1]>:$vector,
+                       AnyTypeOf<[AnyRankedTensor, AnyMemRef]>:$array, Index:$offset);
+  let results = (outs Optional<AnyRankedTensor>:$result);
+  let assemblyFormat = [{
+    $vector `,` $array `[` $offset `]` attr-dict `:` type($vector) `,` type($array)
+    (`->` type($result)^)?
+  }];
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getArrayMutable(); }
+  }];
 }
 
 def Kernel_HostCallOp : Kernel_DestinationOp<"host_call"> {

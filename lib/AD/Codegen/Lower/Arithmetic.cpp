@@ -6,12 +6,19 @@
 #include "Emit/Lanes.h"
 #include "Lower/Elementary.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::ad::codegen {
 namespace {
+
+/// Each inlined formula takes LLVM a millisecond or two, and a function with more spills anyway.
+constexpr size_t mostInlinedFormulas = 24;
+/// Each branch is two more blocks to compile.
+constexpr size_t mostBranchingGuards = 100;
 
 bool isArithmetic(Operation *op) {
   return (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || isa<ScaleOp>(op)) &&
@@ -98,12 +105,12 @@ Number integerPower(Number x, Number n) {
 }
 
 /// Null for an op that LLVM's own lowering serves.
-std::optional<Number> expandSimple(Operation *op, ArrayRef<Number> operands) {
+std::optional<Number> expandSimple(Operation *op, ArrayRef<Number> operands, bool isInlined) {
   Number x = operands[0];
   return llvm::TypeSwitch<Operation *, std::optional<Number>>(op)
       .Case([&](ScaleOp scale) { return strongProduct(scale, x, operands[1]); })
       .Case([&](math::ExpOp) {
-        Value inner = isa<VectorType>(x.type()) ? matchDecay(op) : nullptr;
+        Value inner = isInlined ? matchDecay(op) : nullptr;
         return inner ? std::optional(elementary::decay(x.like(Number(*x.code, inner))))
                      : std::nullopt;
       })
@@ -162,20 +169,51 @@ Formula formulaOf(StringRef name) {
       .Default(nullptr);
 }
 
-/// Vector code is inlined. Scalar code would gain little from that, and take long to compile.
+/// A function that all uses of one formula and type share.
 Value callFormula(Code &code, Library &library, StringRef name, ValueRange operands) {
-  Formula formula = formulaOf(name);
-  if (isa<VectorType>(operands[0].getType()))
-    return formula(numbers(code, operands)).value;
-  return library.call(
-      code,
-      name + "." + nameOf(operands.front().getType()) + "." + nameOf(operands.back().getType()),
-      operands, operands[0].getType(), [&](Code &inside) {
-        auto arguments = llvm::map_to_vector(llvm::seq<unsigned>(operands.size()), [&](unsigned i) {
+  // Only whole registers are passed as registers.
+  auto vector = dyn_cast<VectorType>(operands[0].getType());
+  int64_t lanes = vector && vector.getRank() == 1 ? vector.getNumElements() : 1;
+  auto resize = [&](Value value, int64_t count) -> Value {
+    if (llvm::isPowerOf2_64(lanes))
+      return value;
+    return code.make<vector::ShuffleOp>(
+        value, value,
+        llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) { return lane % lanes; }));
+  };
+  auto whole = llvm::map_to_vector(
+      operands, [&](Value operand) { return resize(operand, int64_t(llvm::PowerOf2Ceil(lanes))); });
+  Value result = library.call(
+      code, name + "." + nameOf(whole.front().getType()) + "." + nameOf(whole.back().getType()),
+      whole, whole[0].getType(), [&](Code &inside) {
+        auto arguments = llvm::map_to_vector(llvm::seq<unsigned>(whole.size()), [&](unsigned i) {
           return Number(inside, inside.argument(i));
         });
-        return Code::Values{formula(arguments).value};
+        return Code::Values{formulaOf(name)(arguments).value};
       })[0];
+  return resize(result, lanes);
+}
+
+/// The ops that `selects` accepts and that run again and again, or none if they are over `most`.
+DenseSet<Operation *> findHotOps(func::FuncOp function, size_t most,
+                                 function_ref<bool(Operation *)> selects) {
+  DenseSet<Operation *> ops;
+  if (!function->hasAttr(briefAttrName))
+    function.walk([&](Operation *op) {
+      if (selects(op) && (isGenerated(function) || op->getParentOfType<LoopLikeOpInterface>()))
+        ops.insert(op);
+    });
+  return ops.size() <= most ? ops : DenseSet<Operation *>();
+}
+
+/// A guard would lengthen a chain of scalar ops, where a branch that is never taken does not.
+Number guardAfterwards(ScaleOp op, Number a, Number b) {
+  Code &code = *a.code;
+  Number plain = op.getDivide() ? a / b : a * b;
+  return {code, code.choose(
+                    code.make<LLVM::ExpectOp>(plain.isNaN().value, code.integer(code.getI1Type(), 0)),
+                    [&] { return Code::Values{strongProduct(op, a, b).value}; },
+                    [&] { return Code::Values{plain.value}; })[0]};
 }
 
 } // namespace
@@ -231,18 +269,33 @@ void insertNaNChecks(func::FuncOp function) {
 }
 
 void expandArithmetic(func::FuncOp function, Library &library) {
+  // Scalar formulas would gain little from being inlined.
+  DenseSet<Operation *> inlined = findHotOps(function, mostInlinedFormulas, [](Operation *op) {
+    return (formulaOf(op->getName().getStringRef()) || isa<math::SincosOp>(op)) &&
+           isa<VectorType>(op->getResult(0).getType());
+  });
+  DenseSet<Operation *> branching = findHotOps(function, mostBranchingGuards, [](Operation *op) {
+    return isa<ScaleOp>(op) && isa<FloatType>(op->getResult(0).getType());
+  });
   forEachArithmeticOp(function, [&](Code &code, Operation *op) {
     if (dividesIntegers(op->getName()))
       return guardDivision(code, op);
+    SmallVector<Number> operands = numbers(code, op->getOperands());
+    bool isInlined = inlined.erase(op);
+    auto apply = [&](StringRef name) {
+      return isInlined ? formulaOf(name)(operands).value
+                       : callFormula(code, library, name, op->getOperands());
+    };
     StringRef name = op->getName().getStringRef();
     Code::Values results;
-    if (std::optional<Number> simple = expandSimple(op, numbers(code, op->getOperands())))
+    if (branching.erase(op))
+      results = {guardAfterwards(cast<ScaleOp>(op), operands[0], operands[1]).value};
+    else if (std::optional<Number> simple = expandSimple(op, operands, isInlined))
       results = {simple->value};
     else if (isa<math::SincosOp>(op))
-      results = {callFormula(code, library, "math.sin", op->getOperands()),
-                 callFormula(code, library, "math.cos", op->getOperands())};
+      results = {apply("math.sin"), apply("math.cos")};
     else if (formulaOf(name))
-      results = {callFormula(code, library, name, op->getOperands())};
+      results = {apply(name)};
     else
       return;
     op->replaceAllUsesWith(results);

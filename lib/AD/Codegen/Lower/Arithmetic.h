@@ -11,6 +11,8 @@ namespace mlir::ad::codegen {
 void widenHalves(func::FuncOp function);
 /// Fails the call at an op that makes a NaN, or whose strong zero absorbs an infinity.
 void insertNaNChecks(func::FuncOp function);
+/// Puts costly work that only one side of a `select` needs behind a test of whether any lane does.
+void skipUnusedSides(func::FuncOp function);
 /// Expands `ad.scale`, integer division and the `math` ops.
 void expandArithmetic(func::FuncOp function, Library &library);
 

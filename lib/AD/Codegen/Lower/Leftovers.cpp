@@ -30,7 +30,7 @@ bool needsVectorPasses(Operation *op) {
     return !isa<VectorType>(type) || cast<VectorType>(type).getRank() == 1;
   };
   return !isa<vector::BroadcastOp, vector::ShuffleOp, vector::ExtractOp, vector::InsertOp,
-              vector::FMAOp, vector::ReductionOp>(op) ||
+              vector::FMAOp, vector::FromElementsOp, vector::ReductionOp>(op) ||
          !llvm::all_of(op->getOperandTypes(), isFlat) ||
          !llvm::all_of(op->getResultTypes(), isFlat);
 }

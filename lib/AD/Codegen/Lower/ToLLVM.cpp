@@ -187,6 +187,8 @@ LogicalResult lowerToLLVM(ModuleOp module, const Target &target, bool checksNaN)
     widenHalves(function);
     if (checksNaN)
       insertNaNChecks(function);
+    else
+      skipUnusedSides(function);
     expandArithmetic(function, library);
   }
   defineBFloatTruncation(module);

@@ -6,6 +6,11 @@ namespace mlir::ad::codegen {
 
 using Kind = ExprNode::Kind;
 
+SmallVector<unsigned> loopsIn(LoopSet set) {
+  return llvm::filter_to_vector(llvm::seq(maxLoops),
+                                [&](unsigned loop) { return set & loopBit(loop); });
+}
+
 std::optional<int64_t> ExprNode::asInteger() const {
   if (is(Kind::Linear) && operands.empty())
     return number;

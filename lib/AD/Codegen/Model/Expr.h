@@ -23,6 +23,9 @@ using LoopSet = uint32_t;
 
 constexpr LoopSet loopBit(unsigned loop) { return LoopSet(1) << loop; }
 
+/// In rising order.
+SmallVector<unsigned> loopsIn(LoopSet set);
+
 /// What an access does with an index that is out of range.
 enum class Bounds { Trusted, Checked, Padded };
 
@@ -131,6 +134,8 @@ public:
   /// Rebuilds `roots` in place from the leaves up. `visit` sees each node once its operands are
   /// rebuilt, and returns it or its replacement.
   void rewrite(MutableArrayRef<Expr> roots, function_ref<Expr(Expr)> visit);
+  /// Puts each value of `replacements` in the place of its key, which may lie within another key.
+  void replace(MutableArrayRef<Expr> roots, const DenseMap<Expr, Expr> &replacements);
   /// Puts `loops[i]` in the place of loop `i`.
   void substitute(MutableArrayRef<Expr> roots, ArrayRef<Expr> loops);
 

@@ -246,6 +246,19 @@ void ExprPool::rewrite(MutableArrayRef<Expr> roots, function_ref<Expr(Expr)> vis
     root = rebuilt[root];
 }
 
+void ExprPool::replace(MutableArrayRef<Expr> roots, const DenseMap<Expr, Expr> &replacements) {
+  if (replacements.empty())
+    return;
+  DenseMap<Expr, Expr> rebuilt = replacements;
+  for (Expr expr : subexpressions(roots)) {
+    auto operands = llvm::map_to_vector<4>(expr->operands, [&](Expr e) { return rebuilt[e]; });
+    if (!replacements.contains(expr))
+      rebuilt[expr] = withOperands(expr, operands);
+  }
+  for (Expr &root : roots)
+    root = rebuilt[root];
+}
+
 void ExprPool::substitute(MutableArrayRef<Expr> roots, ArrayRef<Expr> loops) {
   if (llvm::all_of(llvm::enumerate(loops), [&](auto e) { return e.value() == loop(e.index()); }))
     return;

@@ -42,7 +42,7 @@ int64_t countRegisters(kernel::ForallOp forall, const Target &target) {
   });
   int64_t registers = hasLoop ? 4 : 1;
   while (registers > 1 && (ops * registers * registers > opsPerRegister * target.vectorRegisters ||
-                           privateElements * registers * target.vectorBytes > l2Bytes / 4))
+                           privateElements * registers * target.vectorBytes > target.l2Bytes / 4))
     registers /= 2;
   return registers;
 }

@@ -79,7 +79,8 @@ void Launch::findPartials() {
         return rowsOf(write.indices, *nest.swept, nest.sizes);
       });
       if (!rows[0] || !llvm::all_equal(rows)) {
-        partials.push_back({array, writes.begin()->combiner, writes.begin()->init, 0});
+        if (llvm::none_of(partials, [&](const Partial &other) { return other.array == array; }))
+          partials.push_back({array, writes.begin()->combiner, writes.begin()->init, 0});
         for (Write &write : writes)
           write.init = {};
       } else if (!argumentOf(array) &&

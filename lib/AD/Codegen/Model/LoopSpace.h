@@ -32,6 +32,10 @@ struct Access {
   bool isContiguousIn(unsigned loop) const {
     return strides[loop] == 1 && !(irregularLoops() & loopBit(loop));
   }
+  /// As for one coordinate of each point, which whole vectors and shuffles can load.
+  bool hasShortStrideIn(unsigned loop) const {
+    return (strides[loop] == 3 || strides[loop] == 4) && !(irregularLoops() & loopBit(loop));
+  }
   bool alternatesIn(unsigned loop) const {
     return strides[loop] == 2 && !(irregularLoops() & loopBit(loop));
   }

@@ -84,6 +84,12 @@ void Nest::rewrite(ExprPool &pool, function_ref<Expr(Expr)> visit) {
   setRoots(*this, updated);
 }
 
+void Nest::replace(ExprPool &pool, const DenseMap<Expr, Expr> &replacements) {
+  SmallVector<Expr> updated = roots();
+  pool.replace(updated, replacements);
+  setRoots(*this, updated);
+}
+
 void Nest::reindex(ExprPool &pool, Shape newSizes, ArrayRef<Expr> loops) {
   SmallVector<Expr> updated = roots();
   pool.substitute(updated, loops);

@@ -44,6 +44,7 @@ struct Nest {
   SmallVector<Value> outputs() const;
 
   void rewrite(ExprPool &pool, function_ref<Expr(Expr)> visit);
+  void replace(ExprPool &pool, const DenseMap<Expr, Expr> &replacements);
   /// Moves to loops of `newSizes`, in terms of which old loop `i` is `loops[i]`.
   void reindex(ExprPool &pool, Shape newSizes, ArrayRef<Expr> loops);
   /// Drops loops of size 1, and bounds tests that always pass.

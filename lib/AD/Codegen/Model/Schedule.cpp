@@ -16,7 +16,7 @@ using Kind = ExprNode::Kind;
 // tables of Zen 4 and Skylake with 512-bit vectors.
 
 /// A gather or a scatter moves one element at a time.
-constexpr double gatherCyclesPerLane = 2.5;
+constexpr double gatherCyclesPerLane = 1.4, scatterCyclesPerLane = 2.5;
 /// A transposed copy, in blocks of registers.
 constexpr double transposeCyclesPerByte = 0.2;
 /// Adding the lanes of one register: four shuffles, each with an addition.
@@ -95,7 +95,7 @@ std::optional<double> vectorCycles(const Nest &nest, const LoopSpace &space, uns
     return std::nullopt;
   double lanes = registerLanes(nest, space, loop, target), size = space.estimates[loop];
   double step = bodyCycles(space, loop), perRow = loopEntryCycles, once = 0;
-  auto price = [&](const Access &access, double passes) {
+  auto price = [&](const Access &access, double passes, bool isRead) {
     if (!(access.loops() & loopBit(loop)) || access.isContiguousIn(loop))
       return;
     // A reversed access is a contiguous one and a shuffle.
@@ -106,13 +106,15 @@ std::optional<double> vectorCycles(const Nest &nest, const LoopSpace &space, uns
               elementBytes(getElementTypeOrSelf(access.array));
     else if (access.alternatesIn(loop))
       step += 2 * passes;
+    else if (isRead && access.hasShortStrideIn(loop))
+      step += access.strides[loop].estimate();
     else
-      step += passes * gatherCyclesPerLane * lanes;
+      step += passes * (isRead ? gatherCyclesPerLane : scatterCyclesPerLane) * lanes;
   };
   for (const auto &read : space.reads)
-    price(read.second, 1);
+    price(read.second, 1, /*isRead=*/true);
   for (auto [write, access] : llvm::zip(nest.writes, space.writes)) {
-    price(access, write.accumulates() ? 2 : 1);
+    price(access, write.accumulates() ? 2 : 1, /*isRead=*/false);
     if (!(access.loops() & loopBit(loop)))
       perRow += horizontalSumCycles;
   }
@@ -147,7 +149,7 @@ void placeVectorLoop(Schedule &schedule, const LoopSpace &space, const Target &t
     double moreRows = rows * space.estimates[loop], columns = space.estimates[vectorLoop];
     bool staysCached =
         moreRows <= mostStreams || columns <= schedule.lanes ||
-        (space.sizes[loop].isStatic() && moreRows * columns * sizeof(double) <= l2Bytes / 4.0);
+        (space.sizes[loop].isStatic() && moreRows * columns * sizeof(double) <= double(target.l2Bytes) / 4);
     bool sinks = (written & loopBit(vectorLoop)) && !(written & loopBit(loop)) && staysCached;
     (sinks ? inner : outer).push_back(loop);
     if (sinks)
@@ -258,6 +260,7 @@ Schedule chooseSchedule(const Nest &nest, const LoopSpace &space, const Target &
   }
   if (best.vectorLoop) {
     best.lanes = chooseLanes(nest, space, *best.vectorLoop, target);
+    best.registerLanes = registerLanes(nest, space, *best.vectorLoop, target);
     placeVectorLoop(best, space, target);
   }
   return best;

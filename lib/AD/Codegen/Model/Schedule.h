@@ -21,6 +21,8 @@ struct Schedule {
   int64_t lanes = 1;
   /// For the whole nest. A schedule that was read from IR has none.
   double cycles = 0;
+  /// The elements of one register. The same goes for this.
+  int64_t registerLanes = 1;
 };
 
 /// With `mayTranspose`, arrays that would be strided are priced as transposed first.

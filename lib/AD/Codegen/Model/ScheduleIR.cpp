@@ -1,6 +1,7 @@
 #include "Model/ScheduleIR.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 
 namespace mlir::ad::codegen {
 namespace {
@@ -8,6 +9,9 @@ namespace {
 /// Interleaved rows must promise to take at most this share of the time, since the model does not
 /// see that they are harder on the cache.
 constexpr double interleavingMargin = 0.8;
+
+/// A kernel that runs once and has no longer nest is brief.
+constexpr double mostBriefIterations = 256;
 
 /// With the time to bring each operand in once from the second-level cache.
 double cyclesPerIteration(const Nest &nest, const Target &target) {
@@ -37,6 +41,13 @@ void chooseLocalLayout(Launch &launch, const Target &target) {
                                cyclesIf(true) < interleavingMargin * cyclesIf(false));
 }
 
+bool isBrief(const Launch &launch) {
+  return !launch.launch->getParentOfType<LoopLikeOpInterface>() &&
+         llvm::all_of(launch.stages, [](const Nest &nest) {
+           return product(nest.sizes).isStatic() && nest.iterations() <= mostBriefIterations;
+         });
+}
+
 void scheduleNest(kernel::NestOp op, const Nest &nest, const LoopSpace &space,
                   const Target &target) {
   Builder builder(op);
@@ -45,6 +56,8 @@ void scheduleNest(kernel::NestOp op, const Nest &nest, const LoopSpace &space,
     return op.setProductAttr(builder.getAttr<kernel::ProductAttr>(
         product->row, product->column, product->tile.rows, product->tile.vectors));
   Schedule loops = chooseSchedule(nest, space, target);
+  if (op.getParentOp().getBrief())
+    loops.lanes = std::min(loops.lanes, loops.registerLanes);
   op.setLoopsAttr(builder.getAttr<kernel::LoopsAttr>(
       builder.getDenseI64ArrayAttr(llvm::to_vector_of<int64_t>(loops.order)), loops.vectorLoop,
       loops.lanes));
@@ -58,6 +71,7 @@ void scheduleNest(kernel::NestOp op, const Nest &nest, const LoopSpace &space,
 void scheduleKernel(kernel::LaunchOp op, const Target &target) {
   Launch launch(op);
   chooseLocalLayout(launch, target);
+  op.setBrief(isBrief(launch));
   // Stands for the height of a tile that only the run decides.
   Block unknowns;
   Size height(unknowns.addArgument(IndexType::get(op.getContext()), op.getLoc()));

@@ -6,6 +6,8 @@
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/SubtargetFeature.h"
 
+#include <unistd.h>
+
 #include <map>
 #include <mutex>
 
@@ -17,6 +19,9 @@ AD_FOR_EACH_PART(X86, AD_DECLARE)
 AD_FOR_EACH_PART(AArch64, AD_DECLARE)
 
 namespace mlir::ad::codegen {
+
+const double cyclesPerTask = getenv("CPT") ? atof(getenv("CPT")) : 20000;
+
 namespace {
 
 const llvm::Target *lookUp(const llvm::Triple &triple) {
@@ -35,6 +40,12 @@ std::string hostFeatures() {
     features.push_back((feature.second ? "+" : "-") + feature.first().str());
   llvm::sort(features);
   return llvm::join(features, ",");
+}
+
+/// The C library may not know the size, and a huge cache is one that several cores share.
+void readHostCache(int name, int64_t least, int64_t most, int64_t &bytes) {
+  if (int64_t found = sysconf(name); found >= least)
+    bytes = std::min(found, most);
 }
 
 llvm::Expected<Target> describe(const CodegenOptions &options) {
@@ -68,6 +79,13 @@ llvm::Expected<Target> describe(const CodegenOptions &options) {
   target.hasMasks = isX86 && info->checkFeatures("+avx512vl,+avx512bw,+avx512dq");
   target.vectorBytes = target.hasMasks ? 64 : isX86 && info->checkFeatures("+avx") ? 32 : 16;
   target.vectorRegisters = target.hasMasks || !isX86 ? 32 : 16;
+  // Every core with AVX-512 has at least this much.
+  if (target.hasMasks)
+    target.l2Bytes = 1 << 20;
+  if (!target.features.empty()) {
+    readHostCache(_SC_LEVEL1_DCACHE_SIZE, 16 << 10, 64 << 10, target.l1Bytes);
+    readHostCache(_SC_LEVEL2_CACHE_SIZE, 256 << 10, 2 << 20, target.l2Bytes);
+  }
   return target;
 }
 

@@ -19,6 +19,8 @@ struct Target {
   bool hasFMA = false;
   /// True if a masked load or store costs no more than a plain one.
   bool hasMasks = false;
+  /// The data caches of one core.
+  int64_t l1Bytes = 32 << 10, l2Bytes = 512 << 10;
   /// The threads to balance tiles for. The code runs on any number.
   int64_t threads = 1;
 
@@ -29,17 +31,14 @@ struct Target {
   std::unique_ptr<llvm::TargetMachine> createMachine() const;
 };
 
-// The smallest caches of current server and desktop cores.
 constexpr int64_t cacheLineBytes = 64;
-constexpr int64_t l1Bytes = 32 << 10;
-constexpr int64_t l2Bytes = 1 << 20;
 
 // Cycles to move a byte from the second-level cache, and from further away.
 constexpr double l2CyclesPerByte = 1.0 / 48;
 constexpr double l3CyclesPerByte = 1.0 / 14;
 
-/// A task must save this many cycles. Starting a parallel region takes about a fifth as many.
-constexpr double cyclesPerTask = 20000;
+/// The least work that is worth a task.
+extern const double cyclesPerTask;
 
 } // namespace mlir::ad::codegen
 
