@@ -5,6 +5,7 @@
 #include "AD/Upstream/OneShot.h"
 #include "Fusion/Shapes.h"
 #include "IR/KernelOps.h"
+#include "UpdateChains.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -83,8 +84,10 @@ LogicalResult bufferize(ModuleOp module) {
   options.allowReturnAllocsFromLoops = true;
   options.setFunctionBoundaryTypeConversion(bufferization::LayoutMapOption::IdentityLayoutMap);
   options.memCpyFn = copyBuffer;
+  UpdateChains chains(module);
   if (failed(bufferizeSoundly(module, options)))
     return failure();
+  chains.connect();
 
   IRRewriter rewriter(module.getContext());
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {

@@ -4,6 +4,7 @@
 #include "AD/Rules/Registration.h"
 #include "AD/Transforms/Derive.h"
 #include "AD/Transforms/Program.h"
+#include "AD/Transforms/SelectedUpdates.h"
 
 #include "mlir/Pass/Pass.h"
 #include "llvm/Support/ProgramStack.h"
@@ -24,6 +25,7 @@ LogicalResult runOnModule(ModuleOp module, RequestStage stage,
   FailureOr<llvm::StringMap<int>> orders = countOrders(module);
   if (failed(orders))
     return failure();
+  narrowSelectedUpdates(module);
   Program program(module, options, std::move(*orders));
   if (failed(program.resolve(stage)))
     return failure();

@@ -12,13 +12,13 @@ from mlir_ad._core.dtypes import promote
 from mlir_ad._ir.sizes import Size, is_dynamic, is_empty
 from mlir_ad._ir.types import FLOAT32, INT64, UINT64, ArrayType, DType, is_inexact
 from mlir_ad._numpy import elementwise as ops
-from mlir_ad._numpy.creation import full
 from mlir_ad._numpy.indexing import Selection
 from mlir_ad._numpy.shaping import expand_dims, ravel, reshape
 from mlir_ad._primitives import indexing, integers, layout
 from mlir_ad._primitives.arguments import promote_inexact, require_kind
-from mlir_ad._primitives.axes import broadcast_to, moveaxis, positions
+from mlir_ad._primitives.axes import broadcast_to, moveaxis
 from mlir_ad._primitives.composite import composite
+from mlir_ad._primitives.dropping import repeat_last_kept
 from mlir_ad._primitives.elementwise import convert
 from mlir_ad._transforms.scan import scan
 
@@ -80,6 +80,17 @@ def _scatter_rows(how: str, table: Any, rows: Any, updates: Any) -> Any:
     padded = layout.concatenate([table, layout.zeros(type_of(table).with_shape((1, *rest)))], 0)
     padded = indexing.scatter(how, padded, updates, [rows], ((0,), *range(1, table.ndim)))
     return indexing.read_slice(padded, [indexing.Span(0, size) for size in (count, *rest)])
+
+
+def _set_rows(table: Any, rows: Any, updates: Any, may_drop: bool) -> Any:
+    """A row past the end is dropped."""
+    sources = ((0,), *range(1, table.ndim))
+    if may_drop:
+        kept = ops.less(rows, table.shape[0])
+        old = indexing.gather(table, [rows], sources, updates.shape)
+        updates = ops.where(expand_dims(kept, range(1, table.ndim)), updates, old)
+        rows, updates = (repeat_last_kept(kept, x, 0) for x in (rows, updates))
+    return indexing.scatter("set", table, updates, [rows], sources)
 
 
 def _replace(old: Any, new: Any) -> Any:
@@ -188,10 +199,7 @@ class _Reference:
         values = moveaxis(values, selection.indexed_axes, range(len(selection.indexed_axes)))
         values = reshape(values, (*rows.shape, *rest))
         if combine is _replace:
-            # Finding each row's last writer first keeps the loop out of the derivative.
-            writers = _scatter_rows("max", full(count, -1, INT64), rows, positions(rows.shape))
-            is_written = expand_dims(writers >= 0, range(1, table.ndim))
-            table = ops.where(is_written, _Reference(values, writers).get(), table)
+            table = _set_rows(table, rows, values, may_drop=inside is not None)
         elif combine in _SCATTERS and table.dtype.kind != "c":
             table = _scatter_rows(_SCATTERS[combine], table, rows, values)
         elif combine in _ARITHMETIC:

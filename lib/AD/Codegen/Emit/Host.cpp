@@ -87,10 +87,25 @@ public:
 private:
   Value shapeField(Value array) { return code.atByte(array, int64_t(offsetof(AdArray, shape))); }
 
+  /// Among the ops of the entry block.
+  Operation *firstUserOf(Value value, const DenseMap<Operation *, size_t> &positions) {
+    Operation *first = function.front().getTerminator();
+    for (Operation *user : value.getUsers())
+      if (Operation *top = function.front().findAncestorOpInBlock(*user);
+          top && positions.lookup(top) < positions.lookup(first))
+        first = top;
+    return first;
+  }
+
   void loadArguments(ValueRange arguments) {
+    DenseMap<Operation *, size_t> positions;
+    for (auto [position, op] : llvm::enumerate(function.front()))
+      positions[&op] = position;
     for (auto [position, argument] : llvm::enumerate(arguments)) {
       if (argument.use_empty())
         continue;
+      // Thousands of pointers that all live from the entry on are slow to compile.
+      code.setInsertionPoint(firstUserOf(argument, positions));
       Value array = arrayAt(code, code.argument(1), position);
       Value data = code.load(code.pointerType(), array);
       auto type = dyn_cast<MemRefType>(argument.getType());

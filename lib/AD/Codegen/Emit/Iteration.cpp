@@ -37,6 +37,17 @@ void Iteration::advance(unsigned loop, const Size &counter, Value laneMask) {
   llvm::for_each(llvm::make_second_range(stage.space.reads), move);
 }
 
+Value Iteration::isWithin(const Interior &box) {
+  Value holds;
+  for (unsigned loop : loopsIn(box.narrowed)) {
+    auto [first, end] = box.spans[loop];
+    int64_t starts = end - first - (loop == vectorLoop ? lanes.count - 1 : 0);
+    holds = code.both(holds, code.compare(Predicate::ult, counters[loop] - first,
+                                          std::max<int64_t>(starts, 0)));
+  }
+  return holds;
+}
+
 void Iteration::prefetch() {
   for (auto [pointer, element] : stage.streams) {
     Value first = code.at(pointer, element, progress);
@@ -94,6 +105,10 @@ Value Iteration::computeLinear(Expr expr) {
 }
 
 Value Iteration::computeApply(Expr expr) {
+  if (interior && expr->isOp<arith::CmpIOp>() && expr->operands[1]->asInteger() &&
+      interior->holds(expr->operands[0], *expr->operands[1]->asInteger()) &&
+      expr == stage.emission.pool.isBelow(expr->operands[0], expr->operands[1]))
+    return code.integer(expr->loops & vectorLoops ? Type(lanes.of(expr->type)) : expr->type, 1);
   auto operands =
       llvm::map_to_vector(expr->operands, [&](Expr operand) { return values[operand]; });
   Type type = registerType(expr->type);
@@ -131,6 +146,8 @@ std::optional<Size> Iteration::firstLaneOf(Expr index) {
 
 /// Null if it is known to hold.
 Value Iteration::isInside(Expr index, const Size &limit) {
+  if (interior && interior->holds(index, limit))
+    return nullptr;
   Value value = values[index];
   if (!isa<VectorType>(value.getType()))
     return code.compare(Predicate::ult, Size(value), limit);

@@ -3,6 +3,7 @@
 #ifndef AD_CODEGEN_EMIT_ITERATION_H
 #define AD_CODEGEN_EMIT_ITERATION_H
 
+#include "Emit/Interior.h"
 #include "Emit/Stage.h"
 
 namespace mlir::ad::codegen {
@@ -14,6 +15,8 @@ public:
 
   /// Enters `loop`. For the vector loop, `mask` has the lanes that are in it.
   void advance(unsigned loop, const Size &counter, Value mask);
+  /// Whether all lanes of this step lie in `box`.
+  Value isWithin(const Interior &box);
   /// Its operands have been computed.
   void compute(Expr expr);
   /// Checks the indices of `access` that are known by now.
@@ -32,6 +35,8 @@ public:
   void prefetch();
 
   Lanes lanes;
+  /// A box that this step is known to lie in.
+  const Interior *interior = nullptr;
 
 private:
   Value computeApply(Expr expr);

@@ -6,6 +6,10 @@
 
 namespace mlir::ad::codegen {
 
+/// Threads share the adding up of partial sums from this size on, and each reads at least so much.
+constexpr double leastSharedSumBytes = 1024;
+constexpr int64_t bytesPerCombiningTask = 32 << 10;
+
 std::string describeLocation(Location loc) {
   auto position = loc->findInstanceOf<FileLineColRange>();
   if (!position)
@@ -73,12 +77,11 @@ func::FuncOp KernelEmitter::taskOf(Code &code, Operation *kernel, bool mayFail,
   return succeeded(wasEmitted) ? task : nullptr;
 }
 
-Value KernelEmitter::runTasks(Code &code, func::FuncOp task, ValueRange operands, Value closure,
-                              const Size &most) {
+/// Returns the number of tasks that ran, or null if `most` is 1.
+static Value startTasks(Code &code, func::FuncOp task, ValueRange operands, Value closure,
+                        const Size &most) {
   for (auto [position, operand] : llvm::enumerate(operands))
     code.store(operand, code.at(closure, code.getI64Type(), int64_t(position)));
-  if (profiles)
-    startProfile(code);
   if (most == 1) {
     code.make<func::CallOp>(
         task, ValueRange{code.argument(0), closure, code.integer(0), code.integer(1)});
@@ -88,6 +91,13 @@ Value KernelEmitter::runTasks(Code &code, func::FuncOp task, ValueRange operands
   address = code.make<UnrealizedConversionCastOp>(code.pointerType(), address).getResult(0);
   return code.callBack(offsetof(AdContext, parallel), {address, closure, code.integer(most)},
                        code.getI64Type());
+}
+
+Value KernelEmitter::runTasks(Code &code, func::FuncOp task, ValueRange operands, Value closure,
+                              const Size &most) {
+  if (profiles)
+    startProfile(code);
+  return startTasks(code, task, operands, closure, most);
 }
 
 LogicalResult KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, ValueRange operands,
@@ -112,31 +122,53 @@ LogicalResult KernelEmitter::emitLaunch(Code &code, kernel::LaunchOp launch, Val
   return success();
 }
 
-/// In the order of the tasks, so that the bits do not depend on which thread finished first.
+/// The body of an `AdTask` that adds its share of the elements. It goes in the order of the tasks
+/// that made them, so that the bits do not depend on which thread finished first.
+static void emitCombining(Emission &emission, Combiner combiner, Type element) {
+  Code &code = emission.code;
+  Type pointer = code.pointerType(), word = code.getI64Type();
+  auto operand = [&](Type type, int64_t position) {
+    return code.load(type, code.at(code.argument(1), word, position));
+  };
+  Size offset(operand(word, 1)), count(operand(word, 2)), makers(operand(word, 3));
+  auto boundary = [&](const Size &task) {
+    Size lines = code.divide(count + (cacheLineBytes - 1), cacheLineBytes);
+    return code.min(code.divide(lines * task, Size(code.argument(3))) * cacheLineBytes, count);
+  };
+  Size first = boundary(Size(code.argument(2))), end = boundary(Size(code.argument(2)) + 1);
+  Value total = code.at(operand(pointer, 0), element, first);
+  Value buffers = code.load(pointer, code.contextField(offsetof(AdContext, scratch)));
+  code.loop(1, makers, 1, [&](Size task) {
+    Value scratch = code.load(pointer, code.atByte(buffers, task * int64_t(sizeof(AdBuffer))));
+    emitCombineArrays(emission, combiner, element, total,
+                      code.at(code.atByte(scratch, offset), element, first), end - first);
+  });
+}
+
 void KernelEmitter::combinePartials(Code &code, KernelPlan &plan, ValueRange operands,
                                     Value tasks) {
+  Type pointer = code.pointerType(), word = code.getI64Type();
   for (const KernelPlan::Partial &partial : plan.partials) {
     Type element = getElementTypeOrSelf(partial.array);
+    func::FuncOp task = library.get(
+        "combine." + arith::stringifyAtomicRMWKind(partial.combiner) + "." + nameOf(element),
+        {pointer, pointer, word, word}, {}, [&](Code &inside) {
+          ExprPool pool(inside.getContext());
+          Emission emission{inside, library, pool, target};
+          emitCombining(emission, partial.combiner, element);
+          return Code::Values();
+        });
     Value total =
         operands[cast<BlockArgument>(KernelPlan::argumentOf(partial.array)).getArgNumber()];
     Size count = product(KernelPlan::shapeOf(partial.array));
-    library.call(
-        code, "combine." + arith::stringifyAtomicRMWKind(partial.combiner) + "." + nameOf(element),
-        {code.argument(0), total, code.integer(partial.offset), code.integer(count), tasks}, {},
-        [&](Code &inside) {
-          Type pointer = inside.pointerType();
-          Value buffers = inside.load(pointer, inside.contextField(offsetof(AdContext, scratch)));
-          inside.loop(1, Size(inside.argument(4)), 1, [&](Size task) {
-            Value scratch =
-                inside.load(pointer, inside.atByte(buffers, task * int64_t(sizeof(AdBuffer))));
-            ExprPool pool(inside.getContext());
-            Emission emission{inside, library, pool, target};
-            emitCombineArrays(emission, partial.combiner, element, inside.argument(1),
-                              inside.atByte(scratch, Size(inside.argument(2))),
-                              Size(inside.argument(3)));
-          });
-          return Code::Values();
-        });
+    Size bytes = count * elementBytes(element);
+    Size most = bytes.estimate() < leastSharedSumBytes
+                    ? Size(1)
+                    : code.divide(bytes * (Size(tasks) - 1), bytesPerCombiningTask);
+    code.when(code.compare(Code::Predicate::ne, Size(tasks), 1), [&] {
+      startTasks(code, task, {total, code.integer(partial.offset), code.integer(count), tasks},
+                 code.allocateWords(4), most);
+    });
   }
 }
 

@@ -9,6 +9,8 @@ namespace {
 
 /// A body of this many cycles hides the cost of a mask in every step, and so needs no tail.
 constexpr double maskedBodyCycles = 40;
+/// Two of them lie at the border.
+constexpr double fewestStepsWithInterior = 4;
 
 /// Depth `d` is the code inside the first `d` loops. Each value is computed at the least depth
 /// that it can be, and a sum stays in registers below the last loop that moves its destination.
@@ -190,6 +192,17 @@ private:
     return summing;
   }
 
+  /// Null unless the loop at `depth` is an innermost vector loop with a border that is worth code
+  /// of its own.
+  std::optional<Interior> findInterior(size_t depth) const {
+    unsigned loop = schedule.order[depth];
+    if (loop != schedule.vectorLoop || depth + 1 < innermost() ||
+        space.estimates[loop] < fewestStepsWithInterior * double(schedule.lanes))
+      return std::nullopt;
+    Interior box(stage.emission.pool, nest, space);
+    return box.narrowed & loopBit(loop) ? std::optional(box) : std::nullopt;
+  }
+
   Code::Values emitLoop(size_t depth, Iteration &outer, ValueRange totals) {
     unsigned loop = schedule.order[depth];
     const Size &size = space.sizes[loop];
@@ -199,6 +212,20 @@ private:
       if (loop == schedule.vectorLoop && depth + 1 < innermost())
         lanesInUse = isMasked ? code.min(size - counter, schedule.lanes) : schedule.lanes;
       return emitDepth(depth + 1, inner, running);
+    };
+    std::optional<Interior> interior = findInterior(depth);
+    // The code for the border serves the tail too.
+    auto stepAnywhere = [&](const Size &counter, ValueRange running) {
+      Iteration inner = outer;
+      inner.advance(loop, counter, nullptr);
+      inner.interior = &*interior;
+      bool isEven = size.constant().value_or(1) % schedule.lanes == 0;
+      Value isWhole =
+          isEven ? nullptr : code.compare(Code::Predicate::sle, counter + schedule.lanes, size);
+      return code.choose(
+          code.both(isWhole, inner.isWithin(*interior)),
+          [&] { return emitDepth(depth + 1, inner, running); },
+          [&] { return step(counter, !isEven, running); });
     };
     auto steps = [&](const Size &end, bool isMasked) {
       SummingLoop summing = describeLoop(depth, end, outer);
@@ -210,10 +237,10 @@ private:
         if (depth + 1 < innermost())
           pollInLoop(stage.emission, code.divide(counter, summing.stride), summing.mostSteps,
                      iterations);
-        return step(counter, isMasked, running);
+        return interior ? stepAnywhere(counter, running) : step(counter, isMasked, running);
       });
     };
-    if (loop != schedule.vectorLoop)
+    if (loop != schedule.vectorLoop || interior)
       return steps(size, false);
     int64_t lanes = schedule.lanes;
     bool isEven = size.constant().value_or(1) % lanes == 0;

@@ -135,9 +135,6 @@ public:
   template <typename Scatter>
     requires llvm::is_one_of<Scatter, ScatterAddOp, ScatterOp>::value
   Result describe(Scatter scatter) {
-    // A nest may run in any order, but the last of several assignments must stay.
-    if (getCombiner(scatter) == Combiner::assign)
-      return std::nullopt;
     Shape sizes = program.shapes.of(scatter.getUpdates());
     SmallVector<Expr, 4> loops = identityIndices(pool, sizes.size());
     Block &body = scatter.getPosition().front();
@@ -151,6 +148,8 @@ public:
                 getCombiner(scatter),
                 {},
                 Bounds::Checked};
+    if (!write.accumulates() && !keepsOrder(write, sizes))
+      return std::nullopt;
     return {{{{loc, sizes, {write}}, scatter.getDest()}}};
   }
 
@@ -160,6 +159,25 @@ private:
       if (size != 1 && !(write.loops() & loopBit(loop)))
         return false;
     return isInjective(write.indices, sizes);
+  }
+
+  /// The last of several assignments must stay. Each loop runs in order, but loops may be
+  /// exchanged, so just one of them may come back to an element.
+  static bool keepsOrder(const Write &write, const Shape &sizes) {
+    LoopSet repeating = ~distinctLoops(write.indices, sizes), irregular = 0;
+    for (Expr index : write.indices)
+      irregular |= tellsLoopsApart(index, sizes) ? 0 : index->loops;
+    for (auto [loop, size] : llvm::enumerate(sizes))
+      if (size == 1)
+        repeating &= ~loopBit(loop);
+    repeating &= loopBit(sizes.size()) - 1;
+    // Only a computed position keeps lanes and threads off that loop.
+    return llvm::popcount(repeating) <= 1 && (repeating & ~irregular) == 0 &&
+           llvm::all_of(write.indices, [&](Expr index) {
+             return llvm::none_of(LinearForm(index).terms, [&](auto &term) {
+               return term.first->is(Kind::Loop) && (term.first->loops & repeating);
+             });
+           });
   }
 
   /// Finds `term` such that the value of `write` is `combiner(running, term)`.

@@ -11,8 +11,12 @@ namespace {
 
 /// Work of this many cycles a vector costs about as much as a store and a load.
 constexpr double cheapCycles = 6;
+/// A reader with more iterations than this for each element is a broadcast or a window.
+constexpr double mostReuse = 1.5;
 /// An array that is larger than all that it is made from is worth more work to avoid.
 constexpr double expandingCycles = 14;
+/// What a stencil may spend on computing its neighbours again, if its array would leave the cache.
+constexpr double haloCycles = 60;
 constexpr int64_t maxUnrolledTerms = 9;
 constexpr int64_t maxUnrolledWrites = 4;
 
@@ -99,6 +103,12 @@ public:
     bool isFree = isView(program, producer);
     if (!isFree && (escapes(array) || !paysToRecompute(producer, consumers)))
       return;
+    // A window finds a small array with its border in cache, and needs no masks there.
+    if (llvm::any_of(consumers, [&](Nest *consumer) {
+          return isReadPadded(*consumer, array) &&
+                 consumer->iterations() > mostReuse * producer.iterations();
+        }))
+      return;
     SmallVector<Nest> updated;
     for (Nest *consumer : consumers) {
       updated.push_back(*consumer);
@@ -110,13 +120,27 @@ public:
   }
 
 private:
+  /// Without an array, whether any is.
+  static bool isReadPadded(const Nest &nest, Value array) {
+    return llvm::any_of(nest.reads(), [&](Expr read) {
+      return read->bounds == Bounds::Padded && (!array || read->value == array);
+    });
+  }
+
+  /// Such nests cannot share a kernel, since a tile would need the rows of its neighbours.
+  static bool isPartOfStencil(const Nest &producer, ArrayRef<Nest *> consumers) {
+    return isReadPadded(producer, nullptr) || llvm::any_of(consumers, [&](Nest *consumer) {
+             return consumer->sizes != producer.sizes || isReadPadded(*consumer, nullptr);
+           });
+  }
+
   bool paysToRecompute(const Nest &producer, ArrayRef<Nest *> consumers) {
     double evaluations = 0;
     for (Nest *consumer : consumers) {
       for (Expr read : consumer->reads()) {
         if (read->value != producer.writes[0].array)
           continue;
-        if (consumer->iterations() > 1.5 * producer.iterations())
+        if (consumer->iterations() > mostReuse * producer.iterations())
           return false;
         evaluations += consumer->iterations();
       }
@@ -131,6 +155,9 @@ private:
       cycles += cyclesOf(expr) + (expr->bounds == Bounds::Trusted ? 0 : 2);
       streams += expr->is(ExprNode::Kind::Read) && expr->loops == producer.allLoops();
     }
+    if (isPartOfStencil(producer, consumers) &&
+        program.bytesOf(producer.writes[0].array) >= double(program.target.l2Bytes) / 2)
+      return cycles * (evaluations / producer.iterations() - 1) <= haloCycles;
     return cycles <= (streams == 0 ? expandingCycles : streams == 1 ? cheapCycles : 0);
   }
 
@@ -156,7 +183,7 @@ bool fitsOneNest(const Nest &nest) {
 }
 
 bool readsOnlyWhatItWrites(const Nest &nest, const Write &write, Value destination) {
-  return !write.accumulates() && llvm::all_of(nest.reads(), [&](Expr read) {
+  return !write.accumulates() && isInjective(write.indices, nest.sizes) && llvm::all_of(nest.reads(), [&](Expr read) {
     return read->value != destination || ArrayRef(read->operands) == ArrayRef(write.indices);
   });
 }

@@ -8,8 +8,9 @@
 namespace mlir::ad::codegen {
 namespace {
 
-/// Vectors along a shorter dimension would be mostly empty.
-constexpr double shortestContiguous = 8;
+/// Vectors along a shorter dimension would be mostly empty. Where the rows are that short, a kernel
+/// interleaves those of a tile instead.
+constexpr int64_t shortestContiguous = 8;
 
 /// The loop that steps through `indices` one element at a time in the last dimension.
 std::optional<unsigned> lastLoopOf(ArrayRef<Expr> indices) {
@@ -107,7 +108,8 @@ private:
       vote(*nest, versions, votes);
     settled.insert_range(versions);
     int64_t dim = llvm::max_element(votes) - votes.begin();
-    if (votes[dim] <= votes.back() || double(type.getDimSize(dim)) < shortestContiguous)
+    if (votes[dim] <= votes.back() ||
+        std::min(type.getDimSize(dim), type.getShape().back()) < shortestContiguous)
       return;
 
     auto moveLast = [&](auto list) {

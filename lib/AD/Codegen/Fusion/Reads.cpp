@@ -154,6 +154,24 @@ bool isAlwaysOutside(NestProgram &program, const Nest &nest, Expr read) {
   });
 }
 
+/// `value` where `read` lies in its array, and 0 elsewhere. Null if that could fail out there.
+Expr padValue(NestProgram &program, const Nest &producer, Expr read, Expr value) {
+  ExprPool &pool = program.pool;
+  if (llvm::any_of(producer.expressions(), [](Expr expr) {
+        return expr->bounds == Bounds::Checked || (expr->name && dividesIntegers(*expr->name));
+      }))
+    return nullptr;
+  pool.rewrite(value, [&](Expr expr) {
+    return expr->is(Kind::Read) && expr->bounds == Bounds::Trusted
+               ? pool.read(expr->value, expr->operands, Bounds::Padded, expr->loc)
+               : expr;
+  });
+  Expr isInside = pool.constant(BoolAttr::get(pool.getContext(), true));
+  for (auto [index, size] : llvm::zip(read->operands, program.shapes.of(read->value)))
+    isInside = pool.apply<arith::AndIOp>({isInside, pool.isBelow(index, pool.index(size))});
+  return pool.apply<arith::SelectOp>({isInside, value, pool.zero(read->type)});
+}
+
 } // namespace
 
 bool splitLoopAt(ExprPool &pool, Nest &nest, Expr index, int64_t radix) {
@@ -182,10 +200,12 @@ LogicalResult inlineMap(NestProgram &program, const Nest &producer, Nest &consum
   Value array = producer.writes[0].array;
   Nest updated = consumer;
   ReadFolder folder(program, updated);
-  folder.run([&](Expr read) {
-    return read->value == array && read->bounds == Bounds::Trusted
-               ? folder.throughMap(producer, read)
-               : nullptr;
+  folder.run([&](Expr read) -> Expr {
+    if (read->value != array || read->bounds == Bounds::Checked)
+      return nullptr;
+    Expr value = folder.throughMap(producer, read);
+    return value && read->bounds == Bounds::Padded ? padValue(program, producer, read, value)
+                                                   : value;
   });
   bool isComplete = !llvm::is_contained(updated.inputs(), array);
   if (isComplete) {

@@ -13,6 +13,9 @@ constexpr double maxPartialBytes = 512 << 10;
 /// A matrix that every tile multiplies by must stay in cache. Storing what lies between two stages
 /// costs more than reading it from half of a small one.
 constexpr double maxSharedBytes = 256 << 10;
+/// A kernel has no more tasks than its shared loop has steps, so a heavy nest needs enough of them.
+/// This does not depend on the number of threads, and so neither do the kernels.
+const double heavyCycles = 80000, fewestHeavySteps = getenv("FHS") ? atof(getenv("FHS")) : 16;
 constexpr size_t maxStages = 200;
 /// This bounds a kernel's code, since LLVM takes time quadratic in the size of a function.
 constexpr double maxBodyCycles = 4000;
@@ -79,9 +82,8 @@ private:
     if (!isNew || !canSweep(program, nest, loop))
       return entry->second;
     LoopSpace space = program.spaceOf(nest);
-    double steps = nest.sizes[loop].estimate(), threads = program.target.threads;
-    if (estimateCycles(nest, space, program.target) > 4 * cyclesPerTask &&
-        steps / (std::ceil(steps / threads) * threads) < 0.8)
+    double steps = nest.sizes[loop].estimate();
+    if (steps < fewestHeavySteps && estimateCycles(nest, space, program.target) > heavyCycles)
       return false;
     // Tiles of the loop along which an array is contiguous would be short runs.
     auto isCutAcross = [&](const Access &access) {

@@ -14,6 +14,8 @@ constexpr double stageEntryCycles = 15;
 constexpr int64_t maxTermsPerTile = 1 << 24;
 /// Higher than any task's share, so that the share is one tile.
 constexpr int64_t largestTile = int64_t(1) << 40;
+/// A kernel can be divided for at least this many threads, if it has the work and the rows.
+constexpr double plannedThreads = 64;
 /// The elements of a cache line, and of the widest vector, in f32.
 constexpr double lineElements = 16;
 
@@ -84,6 +86,11 @@ int64_t granuleFor(double narrowestStride) {
   return llvm::PowerOf2Ceil(std::max(1.0, std::ceil(lineElements / narrowestStride)));
 }
 
+/// Whether a kernel of `cycles` would have too few parts, if tasks took whole tiles.
+bool limitsTasks(double tile, double steps, double cycles) {
+  return steps / tile < std::min({std::floor(cycles / cyclesPerTask), plannedThreads, steps});
+}
+
 /// For several stages. A low tile keeps the rows that they hand to each other in cache, and a high
 /// one enters the stages less often. This prices some heights, and takes the cheapest.
 void tileSweep(NestProgram &program, Kernel &kernel) {
@@ -123,7 +130,8 @@ void tileSweep(NestProgram &program, Kernel &kernel) {
     // Tiles that are all whole have static sizes and no masks.
     double tiles = std::ceil(share / tile);
     bool isEven = extent.isStatic() && std::fmod(steps, tile) == 0 &&
-                  tiles * tile <= toleratedImbalance * share;
+                  tiles * tile <= toleratedImbalance * share &&
+                  !limitsTasks(double(tile), steps, cycles);
     total *= isEven ? tiles : unevenTilePenalty * std::max(share / tile, 1.0);
     if (total < bestCycles) {
       bestCycles = total;
@@ -180,7 +188,8 @@ void divideNest(NestProgram &program, Kernel &kernel) {
       continue;
     bestCycles = total;
     nest.swept = loop;
-    bool isEven = size.isStatic() && *size.constant() % share == 0;
+    bool isEven = size.isStatic() && *size.constant() % share == 0 &&
+                  !limitsTasks(double(share), steps, cycles);
     kernel.tile = isEven ? share : largestTile;
     kernel.granule = isEven ? share : granule;
     if (model.summedBytes > 0 && space.loops().size() == 1 &&

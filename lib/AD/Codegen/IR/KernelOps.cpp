@@ -47,7 +47,8 @@ struct BufferizeOperands
     for (auto [to, from] : llvm::zip(onBuffers->getRegions(), op->getRegions()))
       to.takeBody(from);
     bufferization::replaceOpWithBufferizedValues(
-        rewriter, op, cast<DestinationStyleOpInterface>(*onBuffers).getDpsInits());
+        rewriter, op,
+        cast<DestinationStyleOpInterface>(*onBuffers).getDpsInits().take_front(op->getNumResults()));
     return success();
   }
 };

@@ -57,7 +57,6 @@ _BODIES: dict[str, Callable[..., Scalar]] = {
     "imag": lambda x: x.imag,
     "is_finite": formulas.is_finite,
     "le": operator.le,
-    "lgamma": formulas.log_gamma,
     "log2": scalars.log2,
     "logistic": scalars.logistic,
     "lt": operator.lt,
@@ -91,6 +90,8 @@ for _name, _body in _BODIES.items():
     _enter(_name, _body)
 for _name, _body in _PIECEWISE.items():
     _enter(_name, _body, takes_complex=False, derived_by_jax=True)
+# The slope of that formula takes three times the work of `digamma`.
+_enter("lgamma", formulas.log_gamma, derived_by_jax=True)
 for _name in words("ceil cos cosh erf erfc exp expm1 floor log log1p rsqrt sin sinh sqrt tan tanh"):
     _enter(_name, scalars.elementary, _name)
 for _name in ("acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt"):

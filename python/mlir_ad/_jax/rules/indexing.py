@@ -16,6 +16,7 @@ from mlir_ad._jax.rules.slices import Slices, start_within, where
 from mlir_ad._jax.table import LINEAR, Site, has_complex_operand, rule
 from mlir_ad._jax.values import UnsupportedError, constant, is_key, type_of_aval
 from mlir_ad._primitives import indexing, layout, reduction
+from mlir_ad._primitives.dropping import repeat_last_kept
 from mlir_ad._primitives.elementwise import map_elements
 from mlir_ad._primitives.indexing import Span
 
@@ -109,12 +110,17 @@ def _write_one(x: Any, updates: Any, name: str, slices: Slices, inside: Any) -> 
 
 
 def _set(x: Any, updates: Any, slices: Slices, inside: Any) -> Any:
-    if inside is None or slices.are_apart:
-        indices, sources = slices.positions()
-        if inside is not None:
-            updates = where(inside, updates, indexing.gather(x, indices, sources, updates.shape))
-        return indexing.scatter("set", x, updates, indices, sources)
-    # What is dropped could cover another update, so it goes into a spare copy of one slice.
+    if inside is None:
+        return indexing.scatter("set", x, updates, *slices.positions())
+    # What is dropped writes back the old value, but must not cover another update with it.
+    if slices.are_apart or (len(slices.index_axes) == 1 and not slices.batches):
+        updates = where(inside, updates, indexing.gather(x, *slices.positions(), updates.shape))
+        if not slices.are_apart:
+            kept = layout.reshape(inside, slices.indices.shape[:1])
+            updates = repeat_last_kept(kept, updates, slices.index_axes[0])
+            slices = slices._replace(indices=repeat_last_kept(kept, slices.indices, 0))
+        return indexing.scatter("set", x, updates, *slices.positions())
+    # Otherwise it goes into a spare copy of one slice.
     axis = slices.indexed[0]
     spare = tuple(slices.size(axis) * (i == axis) for i in range(x.ndim))
     longer = layout.pad(x, np.zeros((), x.dtype), (0,) * x.ndim, spare)
