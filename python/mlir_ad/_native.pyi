@@ -30,7 +30,7 @@ class FunctionDescription:
 
 class Compiled:
     function: FunctionDescription
-    def profile(self) -> list[tuple[str, str, int, float, float, float]]: ...
+    def profile(self) -> list[tuple[str, str, int, float, float, float, int]]: ...
 
 class Source:
     def __init__(

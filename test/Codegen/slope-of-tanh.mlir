@@ -5,7 +5,7 @@
 
 //     CHECK: shl <16 x i32>
 // CHECK-NOT: shl <16 x i32>
-func.func private @f(%x: tensor<16xf32>) -> tensor<16xf32> {
-  %y = math.tanh %x : tensor<16xf32>
-  return %y : tensor<16xf32>
+func.func private @f(%x: tensor<512xf32>) -> tensor<512xf32> {
+  %y = math.tanh %x : tensor<512xf32>
+  return %y : tensor<512xf32>
 }

@@ -12,9 +12,10 @@ func.func @small(%x: tensor<1024xf32>) -> tensor<1024xf32> {
   return %y : tensor<1024xf32>
 }
 
-// Each of two threads takes half of the rows. The context gets the task, and starts them.
+// Tasks may meet at any row, so the code serves more threads than it was compiled for. The context
+// gets the task, and starts them.
 // CHECK-LABEL: @large
-//       CHECK: ad_kernel.launch {{.*}} tile = 512 :
+//       CHECK: ad_kernel.launch {{.*}} {granule = 1 :
 //       CHECK:   swept 0
 //  CALL-LABEL: func.func @large
 //        CALL: constant @ad.kernel

@@ -36,6 +36,8 @@ struct KernelProfile {
   std::string name, location;
   int64_t calls;
   double seconds, flops, bytes;
+  /// The most tasks that a call of the kernel could have been divided into.
+  int64_t tasks = 1;
 };
 
 /// The threads that a call may use. The default respects affinity and cgroup limits.

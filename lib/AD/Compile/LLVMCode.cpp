@@ -36,7 +36,6 @@ std::string LLVMCode::finish(const Target &target, std::optional<llvm::CodeGenFi
   module->setDataLayout(machine->createDataLayout());
   for (llvm::Function &function : *module) {
     function.setDoesNotThrow();
-    if (getenv("TUNE")) function.addFnAttr("tune-cpu", getenv("TUNE"));
     // Or LLVM would split each vector in two, on some processors.
     function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vectorBytes));
   }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numbers>
 #include <utility>
 
 #define AD_INLINE [[gnu::always_inline]] inline
@@ -42,7 +43,7 @@ struct Vectors;
 
 template <typename T, int lanes, int... lane>
 struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
-  using V [[gnu::vector_size(lanes * sizeof(T))]] = T;
+  using V [[clang::ext_vector_type(lanes)]] = T;
   using C = Complex<V>;
 
   template <int half>
@@ -55,13 +56,21 @@ struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
             __builtin_shufflevector(x.im, x.im, (lanes - 1 - lane)...)};
   }
 
+  AD_INLINE static auto isBelow(int64_t count) {
+    using Integers [[clang::ext_vector_type(lanes)]] = int;
+    using Mask [[clang::ext_vector_type(lanes)]] = bool;
+    return __builtin_convertvector(Integers{lane...} < int(count), Mask);
+  }
+
   /// Up to `lanes` numbers that follow each other.
   AD_INLINE static C load(const Complex<T> *from, int64_t count = lanes) {
     V halves[2] = {};
     if (count == lanes)
       memcpy(halves, from, sizeof halves);
     else
-      memcpy(halves, from, count * sizeof *from);
+      for (int half : {0, 1})
+        halves[half] = __builtin_masked_load(isBelow(2 * count - half * lanes),
+                                             &from->re + half * lanes, V{});
     return {__builtin_shufflevector(halves[0], halves[1], (2 * lane)...),
             __builtin_shufflevector(halves[0], halves[1], (2 * lane + 1)...)};
   }
@@ -71,7 +80,9 @@ struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
     if (count == lanes)
       memcpy(to, halves, sizeof halves);
     else
-      memcpy(to, halves, count * sizeof *to);
+      for (int half : {0, 1})
+        __builtin_masked_store(isBelow(2 * count - half * lanes), halves[half],
+                               &to->re + half * lanes);
   }
 
   AD_INLINE static void transpose(V (&rows)[lanes]) {
@@ -118,6 +129,19 @@ struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
       y[1] = a + b;
       y[2] = even - odd;
       y[3] = a - b;
+    } else if constexpr (fixed == 8) {
+      C evens[] = {x[0], x[2], x[4], x[6]}, odds[] = {x[1], x[3], x[5], x[7]}, even[4], odd[4];
+      butterfly<4>(evens, even, 4, roots, unit);
+      butterfly<4>(odds, odd, 4, roots, unit);
+      constexpr T half = std::numbers::sqrt2_v<T> / 2;
+      odd[1] = {(odd[1].re + odd[1].im) * half, (odd[1].im - odd[1].re) * half};
+      odd[2] = timesMinusI(odd[2]);
+      odd[3] = {(odd[3].im - odd[3].re) * half, (odd[3].re + odd[3].im) * -half};
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        y[k] = even[k] + odd[k];
+        y[k + 4] = even[k] - odd[k];
+      }
     } else {
       // Elements r and radix - r meet conjugate roots, and so do those results.
       y[0] = x[0];
@@ -146,9 +170,11 @@ struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
     for (int64_t turn = 0; turn < unit; turn += count) {
       for (int64_t i = 0; i < count; ++i) {
         C x[fixed ? fixed : largestRadix], y[fixed ? fixed : largestRadix];
+#pragma unroll(fixed ? fixed : 1)
         for (int r = 0; r < radix; ++r)
           x[r] = from[turn + i + r * unit];
         butterfly<fixed>(x, y, radix, roots, unit);
+#pragma unroll(fixed ? fixed : 1)
         for (int r = 0; r < radix; ++r)
           to[turn * radix + i + r * count] = r && turn ? y[r] * roots[turn * r] : y[r];
       }
@@ -159,10 +185,14 @@ struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
   AD_INLINE static void transformLanes(C *&x, C *&spare, int64_t n, const Complex<T> *roots) {
     for (int64_t count = 1; count < n; std::swap(x, spare)) {
       int64_t rest = n / count;
-      int radix = rest % 4 == 0 ? 4 : 2;
+      // Only AVX-512 has the registers for 8.
+      constexpr bool hasEight = sizeof(V) == 64;
+      int radix = hasEight && rest % 8 == 0 && rest != 16 ? 8 : rest % 4 == 0 ? 4 : 2;
       while (rest % radix != 0)
         ++radix;
-      if (radix == 4)
+      if (hasEight && radix == 8)
+        pass<8>(x, spare, n, count, roots);
+      else if (radix == 4)
         pass<4>(x, spare, n, count, roots);
       else if (radix == 2)
         pass<2>(x, spare, n, count, roots);
@@ -227,7 +257,8 @@ struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
     if (!isInverse)
       to[half] = {first - second, 0};
     int64_t k = 1;
-    for (; 2 * (k + lanes - 1) < half; k += lanes) {
+    // The middle frequency is its own mirror, and may be computed twice.
+    for (; 2 * (k + lanes - 1) <= half; k += lanes) {
       int64_t mirror = half - k - lanes + 1;
       C low = load(from + k), high = reverse(load(from + mirror));
       untanglePair(low, high, load(roots + k), isInverse);

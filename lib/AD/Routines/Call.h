@@ -11,7 +11,7 @@
 
 namespace mlir::ad::routines {
 
-/// A task must have this many operations. Starting a parallel region takes about as long.
+/// A task must have this many operations. Handing it over, with its data, takes about as long.
 constexpr double operationsPerTask = 1e5;
 
 class Call : public Options {

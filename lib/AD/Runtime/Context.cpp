@@ -125,6 +125,7 @@ private:
   }
 
   int64_t onParallel(AdTask task, void *closure, int64_t most) {
+    offeredTasks = offeredTasks ? offeredTasks : most;
     int64_t tasks = std::clamp<int64_t>(most, 1, threads);
     if (tasks == 1)
       task(this, closure, 0, 1);
@@ -152,6 +153,7 @@ private:
 
   void onProfile(const char *name, const char *location, int64_t flops, int64_t bytes) {
     Clock::time_point started = std::exchange(kernelStart, Clock::now());
+    int64_t tasks = std::exchange(offeredTasks, 0);
     if (!name)
       return;
     std::lock_guard lock(profiled->mutex);
@@ -164,11 +166,14 @@ private:
     kernel.seconds += std::chrono::duration<double>(kernelStart - started).count();
     kernel.flops += double(flops);
     kernel.bytes += double(bytes);
+    kernel.tasks = std::max(kernel.tasks, tasks);
   }
 
   CallHost *host = nullptr;
   Profile *profiled = nullptr;
   int threads = 1;
+  /// By the first parallel step of the kernel that is being profiled.
+  int64_t offeredTasks = 0;
   std::vector<AdBuffer> scratches;
   std::pmr::unsynchronized_pool_resource entries;
   /// The memory of buffers that last no longer than the call.

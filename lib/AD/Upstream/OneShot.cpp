@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -54,6 +55,42 @@ static void hideComputedSizes(linalg::LinalgOp op) {
   }
 }
 
+/// Upstream copies a tensor in every step of an `scf.while` unless both regions have it at the same
+/// position, and `--canonicalize` shifts positions when it drops a result.
+static void alignCarries(scf::WhileOp loop) {
+  scf::ConditionOp condition = loop.getConditionOp();
+  SetVector<int64_t> before, after;
+  for (auto [position, value] : llvm::enumerate(condition.getArgs()))
+    if (auto carry = dyn_cast<BlockArgument>(value);
+        carry && carry.getOwner() == loop.getBeforeBody() && isa<TensorType>(carry.getType()) &&
+        before.insert(carry.getArgNumber()))
+      after.insert(int64_t(position));
+  if (before == after)
+    return;
+  before.insert_range(llvm::seq<int64_t>(loop.getNumOperands()));
+  after.insert_range(llvm::seq<int64_t>(loop.getNumResults()));
+  auto reorder = [](ValueRange values, const SetVector<int64_t> &order) {
+    return applyPermutation(SmallVector<Value>(values), order.getArrayRef());
+  };
+  auto reorderArguments = [&](Block *block, const SetVector<int64_t> &order) {
+    for (Value old : reorder(block->getArguments(), order))
+      old.replaceAllUsesWith(block->addArgument(old.getType(), old.getLoc()));
+    block->eraseArguments(0, order.size());
+  };
+  condition.getArgsMutable().assign(reorder(condition.getArgs(), after));
+  loop.getYieldOp()->setOperands(reorder(loop.getYieldOp().getOperands(), before));
+  reorderArguments(loop.getBeforeBody(), before);
+  reorderArguments(loop.getAfterBody(), after);
+  OpBuilder builder(loop);
+  auto aligned = scf::WhileOp::create(builder, loop.getLoc(), condition.getArgs().getTypes(),
+                                      reorder(loop.getInits(), before));
+  aligned.getBefore().takeBody(loop.getBefore());
+  aligned.getAfter().takeBody(loop.getAfter());
+  for (auto [old, result] : llvm::zip(reorder(loop.getResults(), after), aligned.getResults()))
+    old.replaceAllUsesWith(result);
+  loop.erase();
+}
+
 /// Upstream takes the results of a loop or a call for distinct buffers, so a write to one would
 /// show in another that the body gave the same buffer. This asks the analysis, and so is
 /// exact. `BufferCopies` cannot, since the user's passes run between it and bufferization.
@@ -84,6 +121,7 @@ findSharedResults(ModuleOp module, const bufferization::OneShotAnalysisState &st
 LogicalResult ad::bufferizeSoundly(ModuleOp module,
                                    const bufferization::OneShotBufferizationOptions &options) {
   module.walk(hideComputedSizes);
+  module.walk(alignCarries);
   protectSlices(module);
   bufferization::OneShotAnalysisState analysis(module, options);
   if (failed(bufferization::analyzeModuleOp(module, analysis)))

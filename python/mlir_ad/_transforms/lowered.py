@@ -26,6 +26,8 @@ class KernelProfile(NamedTuple):
     seconds: float
     flops: float
     bytes: float
+    #: The most threads that a call of the kernel can use.
+    tasks: int
 
     def __str__(self) -> str:
         flops, traffic = (

@@ -1,8 +1,21 @@
 #include "Emit/Lanes.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::ad::codegen {
+
+/// The number of first lanes that a constant mask has on, if two plain accesses can move just those.
+/// A load must wait for a masked store to reach the cache, and AVX2's masked stores are slow.
+static std::optional<int64_t> countPlainLanes(Value mask) {
+  DenseElementsAttr bits;
+  if (!matchPattern(mask, m_Constant(&bits)))
+    return std::nullopt;
+  auto values = bits.getValues<bool>();
+  int64_t count = llvm::count(values, true);
+  bool isPrefix = count > 0 && llvm::find(values, false) - values.begin() == count;
+  return isPrefix && llvm::popcount(uint64_t(count) % 16) <= 2 ? std::optional(count) : std::nullopt;
+}
 
 Value Lanes::broadcast(Value value) {
   if (!value || isa<VectorType>(value.getType()))
@@ -42,12 +55,21 @@ Value Lanes::load(Type element, Value pointer, Value mask) {
   VectorType type = of(element);
   if (!mask)
     return code.load(type, pointer);
+  if (std::optional<int64_t> used = countPlainLanes(mask)) {
+    auto part = VectorType::get(*used, type.getElementType());
+    return code.make<vector::ShuffleOp>(
+        code.load(part, pointer), code.constant(code.getZeroAttr(part)),
+        llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) { return std::min(lane, *used); }));
+  }
   return code.make<LLVM::MaskedLoadOp>(type, pointer, mask, code.constant(code.getZeroAttr(type)),
                                        elementBytes(element));
 }
 
 void Lanes::store(Value value, Value pointer, Value mask) {
-  if (mask)
+  if (std::optional<int64_t> used = mask ? countPlainLanes(mask) : std::nullopt)
+    code.store(code.make<vector::ShuffleOp>(value, value, llvm::to_vector(llvm::seq(*used))),
+               pointer);
+  else if (mask)
     code.make<LLVM::MaskedStoreOp>(value, pointer, mask, elementBytes(getElementTypeOrSelf(value)));
   else
     code.store(value, pointer);

@@ -15,6 +15,9 @@ namespace {
 using Kind = ExprNode::Kind;
 using Result = std::optional<SmallVector<Description, 1>>;
 
+/// These fit a register or two.
+constexpr int64_t mostSelectedElements = 16;
+
 class Describer {
 public:
   Describer(NestProgram &program, Operation *op)
@@ -122,6 +125,18 @@ public:
   Result describe(tensor::GenerateOp generate) {
     Expr element = readGenerator(generate.getBody());
     return element ? map(element) : std::nullopt;
+  }
+
+  /// With one condition for all elements. A large tensor is better chosen by its address.
+  Result describe(arith::SelectOp select) {
+    Shape sizes = program.shapes.of(select);
+    if (isa<ShapedType>(select.getCondition().getType()) ||
+        product(sizes).constant().value_or(INT64_MAX) > mostSelectedElements)
+      return std::nullopt;
+    SmallVector<Expr, 4> all = identityIndices(pool, sizes.size());
+    return map(pool.apply<arith::SelectOp>({reader.lookup(select.getCondition()),
+                                            pool.read(select.getTrueValue(), all),
+                                            pool.read(select.getFalseValue(), all)}));
   }
 
   Result describe(tensor::SplatOp splat) { return map(reader.lookup(splat.getInput())); }
@@ -255,7 +270,7 @@ Result describe(NestProgram &program, Operation *op) {
   return llvm::TypeSwitch<Operation *, Result>(op)
       .Case<linalg::LinalgOp, tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::InsertOp,
             tensor::PadOp, tensor::ConcatOp, tensor::GenerateOp, tensor::SplatOp, arith::ConstantOp,
-            ScatterAddOp, ScatterOp>(
+            arith::SelectOp, ScatterAddOp, ScatterOp>(
           [&](auto typed) { return Describer(program, op).describe(typed); })
       .Default(Result());
 }

@@ -7,6 +7,7 @@
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Scatter.h"
 #include "Flatten/Flatten.h"
+#include "Fusion/InPlace.h"
 #include "Fusion/NestProgram.h"
 #include "Fusion/Registers.h"
 #include "Simplify/Rewrites.h"
@@ -34,6 +35,7 @@ void fuseBlock(NestProgram &program, Block &block) {
   mergeNests(program, block);
   chooseLayouts(program, block);
   hoistFromLoop(program, block);
+  updateCarriesInPlace(program, block);
   SmallVector<Kernel> kernels = formSweeps(program, block);
   for (Kernel &kernel : kernels)
     chooseTiles(program, kernel);

@@ -127,6 +127,20 @@ private:
     return array;
   }
 
+  bool suitsScalars(const Nest &nest) {
+    const Write &write = nest.writes[0];
+    double elements = product(program.shapes.of(write.array)).estimate();
+    bool isShort = nest.iterations() < minVectorizedElements;
+    // It writes a part of a larger tensor, which may be a vector.
+    if (elements > maxScalarizedElements)
+      return false;
+    Value destination = program.destinationOf(write.array);
+    if (llvm::any_of(nest.inputs(), heldVectorOf) || (destination && heldVectorOf(destination)))
+      return isShort && elements < minVectorizedElements;
+    // Scalars that are only moved cost no instruction.
+    return isShort || (!write.accumulates() && !write.value->is(Kind::Apply));
+  }
+
   /// Null if the nest is to be part of a kernel.
   Value computeInRegisters(const Nest &nest) {
     const Write &write = nest.writes[0];
@@ -137,15 +151,7 @@ private:
     });
     if (followsLongNest || nest.iterations() >= longNestIterations)
       afterLongNests.insert(write.array);
-    if (Value destination = program.destinationOf(write.array))
-      inputs.push_back(destination);
-    // Scalars that are only moved cost no instruction.
-    bool onlyMoves = !write.accumulates() && !write.value->is(Kind::Apply);
-    bool prefersScalars = llvm::none_of(inputs, heldVectorOf)
-                              ? onlyMoves || nest.iterations() < minVectorizedElements
-                              : product(program.shapes.of(write.array)).estimate() <
-                                        minVectorizedElements &&
-                                    nest.iterations() < minVectorizedElements;
+    bool prefersScalars = suitsScalars(nest);
     auto asScalars = [&] { return scalarize(program, builder, nest, overwritten); };
     if (Value held = prefersScalars ? asScalars() : nullptr)
       return held;

@@ -11,26 +11,30 @@ namespace {
 constexpr size_t maxSiblings = 6;
 
 /// The position of each read or write of `array`.
-SmallVector<ArrayRef<Expr>> accessesOf(const Nest &nest, Value array) {
+SmallVector<ArrayRef<Expr>> accessesOf(const Nest &nest, ArrayRef<Expr> reads, Value array) {
   SmallVector<ArrayRef<Expr>> accesses;
   for (const Write &write : nest.writes)
     if (write.array == array)
       accesses.push_back(write.indices);
-  for (Expr read : nest.reads())
+  for (Expr read : reads)
     if (read->value == array)
       accesses.push_back(read->operands);
   return accesses;
 }
 
+SmallVector<ArrayRef<Expr>> accessesOf(const Nest &nest, Value array) {
+  return accessesOf(nest, nest.reads(), array);
+}
+
 /// Pairs the loops of `b` with those of `a`, so that they reach shared arrays at the same place.
 class LoopMatcher {
 public:
-  LoopMatcher(const Nest &a, const Nest &b) : a(a), b(b), partners(b.sizes.size()) {}
+  LoopMatcher(const Nest &a, const Nest &b) : a(a), b(b), readsA(a.reads()), readsB(b.reads()), partners(b.sizes.size()) {}
 
   /// `later` is `array`, or the version of it that `b` makes.
   void match(Value array, Value later) {
-    for (ArrayRef<Expr> inB : accessesOf(b, later))
-      for (ArrayRef<Expr> inA : accessesOf(a, array))
+    for (ArrayRef<Expr> inB : accessesOf(b, readsB, later))
+      for (ArrayRef<Expr> inA : accessesOf(a, readsA, array))
         if (tryMatch(inA, inB))
           break;
   }
@@ -65,6 +69,7 @@ private:
   }
 
   const Nest &a, &b;
+  SmallVector<Expr> readsA, readsB;
   SmallVector<Expr> partners;
 };
 
@@ -167,7 +172,11 @@ private:
     if (graph.precedes(second, first))
       std::swap(first, second);
     Nest &a = current(first), &b = current(second);
-    if (&a == &b || a.sizes.size() != b.sizes.size() || product(a.sizes) != product(b.sizes) ||
+    // Two nests may share many arrays, and each would ask again.
+    if (&a == &b ||
+        !tried.insert({&a, &b, graph.groupOf(&a).size() + graph.groupOf(&b).size()}).second)
+      return;
+    if (a.sizes.size() != b.sizes.size() || product(a.sizes) != product(b.sizes) ||
         matrixFactors(a) || matrixFactors(b) || updatesWhatOtherUses(a, b) ||
         updatesWhatOtherUses(b, a))
       return;
@@ -206,13 +215,15 @@ private:
         merged.writes.push_back(write);
       }
     }
-    if (!fitsOneNest(merged) || cycles(merged) > cycles(a) + cycles(b) ||
-        failed(graph.join(&a, &b)))
+    if (!fitsOneNest(merged))
+      return;
+    double cyclesA = cycles(a), cyclesB = cycles(b);
+    if (cycles(merged) > cyclesA + cyclesB || failed(graph.join(&a, &b)))
       return;
     for (Value array : a.outputs())
       if (Value later = continuedIn.lookup(array))
         program.setDestination(later, program.destinationOf(array));
-    merged.loc = cycles(a) > cycles(b) ? a.loc : b.loc;
+    merged.loc = cyclesA > cyclesB ? a.loc : b.loc;
     a = std::move(merged);
   }
 
@@ -220,6 +231,8 @@ private:
   Block &block;
   Graph graph;
   DenseMap<Value, SmallVector<Nest *, 2>> users;
+  /// Pairs of groups, with how many nests they had.
+  DenseSet<std::tuple<Nest *, Nest *, size_t>> tried;
 };
 
 /// Splits the loops of `nest` in `indices` as those of `other` are split in `otherIndices`.

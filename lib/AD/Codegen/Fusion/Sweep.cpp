@@ -15,7 +15,7 @@ constexpr double maxPartialBytes = 512 << 10;
 constexpr double maxSharedBytes = 256 << 10;
 /// A kernel has no more tasks than its shared loop has steps, so a heavy nest needs enough of them.
 /// This does not depend on the number of threads, and so neither do the kernels.
-const double heavyCycles = 80000, fewestHeavySteps = getenv("FHS") ? atof(getenv("FHS")) : 16;
+constexpr double heavyCycles = 80000, fewestHeavySteps = 16;
 constexpr size_t maxStages = 200;
 /// This bounds a kernel's code, since LLVM takes time quadratic in the size of a function.
 constexpr double maxBodyCycles = 4000;

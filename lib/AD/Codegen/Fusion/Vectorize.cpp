@@ -23,6 +23,8 @@ struct Budget {
 constexpr Budget inLoops{64, 10, 400}, elsewhere{16, 4, 48};
 /// The most elements that are fetched one by one, and the most pieces that are stored so.
 constexpr size_t mostScatteredParts = 16;
+/// The largest array in which a row is replaced by selecting among all lanes.
+constexpr int64_t mostLanesAroundRow = 16;
 
 class NestVectorizer {
 public:
@@ -56,7 +58,7 @@ public:
                : llvm::divideCeil(results.size(), registerLanes) * terms.size();
     if (registers * int64_t(space.computed.size()) > budget.instructions ||
         (!isTree && results.size() == 1 && terms.size() > 1) ||
-        (!write.accumulates() && terms.size() > 1) ||
+        (!write.accumulates() && terms.size() > 1) || suitsScalarStores(results.size()) ||
         (!isWhole(target) && runsOf(offsets).size() > mostScatteredParts))
       return nullptr;
 
@@ -84,6 +86,13 @@ private:
     auto type = cast<ShapedType>(access.array.getType());
     return type.hasStaticShape() && access.offset.isStatic() && access.irregular.empty() &&
            (type.getNumElements() <= mostLanes || heldVectorOf(access.array));
+  }
+
+  /// True for a few scalars that go into a large array.
+  bool suitsScalarStores(size_t count) const {
+    return int64_t(count) < minVectorizedElements && nest.iterations() == double(count) &&
+           product(program.shapes.of(write.array)).estimate() > double(mostLanes) &&
+           llvm::none_of(nest.inputs(), heldVectorOf);
   }
 
   SmallVector<int64_t> sizesAlong(LoopSet loops) const {
@@ -319,6 +328,33 @@ private:
     return combineLanes(start, shuffleLanes(builder, loc, left, nullptr, order));
   }
 
+  /// A small array with one row replaced, which only the run decides, or null for anything else.
+  /// A load of the whole array would have to wait for a store of that row to reach the cache.
+  Value replaceRow(Value row, ArrayRef<int64_t> offsets) {
+    const Access &target = space.writes[0];
+    auto type = cast<ShapedType>(write.array.getType());
+    auto length = int64_t(offsets.size());
+    auto isOfRows = [&](const Size &size) {
+      return size.getOffset() % length == 0 &&
+             llvm::all_of(size.getTerms(),
+                          [&](const Size::Term &term) { return term.coefficient % length == 0; });
+    };
+    if (!type.hasStaticShape() || type.getNumElements() > std::min(mostLanes, mostLanesAroundRow) ||
+        !llvm::equal(offsets, llvm::seq(length)) || !isOfRows(target.offset) ||
+        !llvm::all_of(llvm::make_second_range(target.irregular), isOfRows))
+      return nullptr;
+    auto lanes = llvm::seq(type.getNumElements());
+    Value starts = indices(llvm::map_to_vector(lanes, [&](int64_t i) { return i - i % length; }));
+    Value start = vector::BroadcastOp::create(
+        builder, loc, starts.getType(),
+        startOf(target).materialize(builder, loc, builder.getIndexType()));
+    Value isRow = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::eq, starts, start);
+    Value rows = shuffleLanes(builder, loc, row, nullptr,
+                              llvm::map_to_vector(lanes, [&](int64_t i) { return i % length; }));
+    Value old = loadVector(builder, loc, destination(), 0, type.getNumElements());
+    return arith::SelectOp::create(builder, loc, isRow, rows, old);
+  }
+
   Value store(Value values, ArrayRef<int64_t> offsets) {
     const Access &target = space.writes[0];
     auto type = cast<RankedTensorType>(write.array.getType());
@@ -341,6 +377,8 @@ private:
     Value result = destination();
     if (!result)
       return nullptr;
+    if (Value whole = replaceRow(values, offsets))
+      return holdVector(builder, loc, type, whole);
     for (auto [first, count] : runsOf(offsets)) {
       Value part = shuffleLanes(builder, loc, values, nullptr,
                                 llvm::to_vector(llvm::seq(first, first + count)));

@@ -20,7 +20,8 @@ AD_FOR_EACH_PART(AArch64, AD_DECLARE)
 
 namespace mlir::ad::codegen {
 
-const double cyclesPerTask = getenv("CPT") ? atof(getenv("CPT")) : 20000;
+// Handing a task over takes about a fifth as long, and its data must then change cores.
+const double cyclesPerTask = 8000;
 
 namespace {
 
