@@ -96,7 +96,7 @@ private:
         return !llvm::is_contained(kernel.stages, user);
       });
       // What a later stage updates shares that stage's buffer.
-      if (!updated.contains(array) && (isNeeded || program.destinationOf(firstVersion(array))))
+      if (!updated.contains(array) && (isNeeded || startsFromOutside(array)))
         outputs.insert(outputs.begin(), array);
       updated.insert(program.destinationOf(array));
     }
@@ -107,6 +107,15 @@ private:
     while (made.contains(program.destinationOf(array)))
       array = program.destinationOf(array);
     return array;
+  }
+
+  /// False too for a buffer that the stages fill piece by piece, as for a concatenation.
+  bool startsFromOutside(Value array) {
+    Value first = firstVersion(array), destination = program.destinationOf(first);
+    return destination && (!destination.getDefiningOp<tensor::EmptyOp>() ||
+                           llvm::any_of(program.producerOf(first)->writes, [&](const Write &write) {
+                             return write.array == first && write.accumulates();
+                           }));
   }
 
   /// The operand that `output` is written into. An empty one is made anew, so that it shares no

@@ -16,7 +16,7 @@ constexpr double mostReuse = 1.5;
 /// An array that is larger than all that it is made from is worth more work to avoid.
 constexpr double expandingCycles = 14;
 /// What a stencil may spend on computing its neighbours again, if its array would leave the cache.
-const double haloCycles = getenv("H") ? atof(getenv("H")) : 60;
+constexpr double haloCycles = 30;
 constexpr int64_t maxUnrolledTerms = 9;
 constexpr int64_t maxUnrolledWrites = 4;
 
