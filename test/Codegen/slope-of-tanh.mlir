@@ -3,8 +3,8 @@
 // RUN: ad-opt %s --ad-derive="func=f mode=vjp" --ad-pipeline="%target" \
 // RUN:   | mlir-translate --mlir-to-llvmir | opt -S -passes=early-cse | FileCheck %s
 
-//     CHECK: shl <16 x i32>
-// CHECK-NOT: shl <16 x i32>
+//     CHECK: shl <{{[0-9]+}} x i32>
+// CHECK-NOT: shl <{{[0-9]+}} x i32>
 func.func private @f(%x: tensor<512xf32>) -> tensor<512xf32> {
   %y = math.tanh %x : tensor<512xf32>
   return %y : tensor<512xf32>

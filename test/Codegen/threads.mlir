@@ -53,3 +53,22 @@ func.func @scatter(%table: tensor<50000x64xf32>, %rows: tensor<16384x64xf32>,
   } : tensor<16384x64xf32> into tensor<50000x64xf32>
   return %sums : tensor<50000x64xf32>
 }
+
+// Fusion does not depend on the number of threads.
+// RUN: ad-opt %s --ad-lower-to-llvm="cpu=skylake-avx512 triple=x86_64-linux-gnu threads=64 until=kernels" \
+// RUN:   | FileCheck %s --check-prefix=FUSED
+// RUN: ad-opt %s --ad-lower-to-llvm="%target until=kernels" | FileCheck %s --check-prefix=FUSED
+//   FUSED-LABEL: @normalized_rows
+//         FUSED: ad_kernel.launch {{.*}} {granule = 1 :
+// FUSED-COUNT-2:   swept 0
+//     FUSED-NOT: ad_kernel.launch
+func.func @normalized_rows(%x: tensor<24x65536xf32>) -> tensor<24x65536xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<24xf32>
+  %e = math.exp %x : tensor<24x65536xf32>
+  %sums = linalg.reduce { arith.addf } ins(%e : tensor<24x65536xf32>)
+      outs(%zeros : tensor<24xf32>) dimensions = [1]
+  %all = linalg.broadcast ins(%sums : tensor<24xf32>) outs(%x : tensor<24x65536xf32>)
+      dimensions = [1]
+  %y = arith.divf %e, %all : tensor<24x65536xf32>
+  return %y : tensor<24x65536xf32>
+}

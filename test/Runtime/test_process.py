@@ -160,7 +160,7 @@ def beside_guard_page(values, at_end):
 
 @pytest.mark.parametrize("at_end", [True, False])
 @pytest.mark.parametrize("dynamic_axes", [None, 1])
-@pytest.mark.parametrize("shape", [(3, 5), (37, 19), (70, 131)])
+@pytest.mark.parametrize("shape", [(3, 5), (37, 19), (70, 131), (2, 192)])
 def test_vectors_stay_inside_their_arguments(shape, dynamic_axes, at_end):
     def kernels(np, x):
         return (
@@ -172,6 +172,7 @@ def test_vectors_stay_inside_their_arguments(shape, dynamic_axes, at_end):
             x @ x.T,
             np.pad(x, 1),
             x[::-1, ::-1] * 2,
+            np.exp(x[-1, 2::3]) + np.sum(x[0, ::4]),
         )
 
     x = np.random.default_rng(0).standard_normal(shape).astype(np.float32)
