@@ -30,7 +30,7 @@ class FunctionDescription:
 
 class Compiled:
     function: FunctionDescription
-    def profile(self) -> list[tuple[str, str, int, float, float, float, int]]: ...
+    def profile(self) -> list[tuple[str, str, int, float, float, float, int, float]]: ...
 
 class Source:
     def __init__(

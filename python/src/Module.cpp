@@ -65,7 +65,8 @@ void defineCompiler(py::module_ &module) {
         py::list rows;
         for (const KernelProfile &kernel : self.executable->profile())
           rows.append(py::make_tuple(decode(kernel.name), decode(kernel.location), kernel.calls,
-                                     kernel.seconds, kernel.flops, kernel.bytes, kernel.tasks));
+                                     kernel.seconds, kernel.flops, kernel.bytes, kernel.tasks,
+                                     kernel.balance));
         return rows;
       });
 

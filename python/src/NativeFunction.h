@@ -42,8 +42,8 @@ public:
   /// The arguments are arrays in any layout, or scalars. Their dtypes and shapes are checked.
   /// The results are new arrays, or else `destinations`. With `aligns`, small ones too start at a
   /// cache line, which lets XLA take them without a copy.
-  Results call(llvm::ArrayRef<PyObject *> arguments,
-               llvm::ArrayRef<py::object> destinations = {}, bool aligns = false) const;
+  Results call(llvm::ArrayRef<PyObject *> arguments, llvm::ArrayRef<py::object> destinations = {},
+               bool aligns = false) const;
 
   /// Runs on memory that has the right types, all of them static. It is entered without the GIL,
   /// and returns the message of a failure.

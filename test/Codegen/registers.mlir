@@ -28,6 +28,19 @@ func.func @once(%x: tensor<8x8xf64>) -> tensor<8x8xf64> {
   return %y : tensor<8x8xf64>
 }
 
+// Three sines that do not depend on each other share a vector. The fourth must wait.
+// CHECK-LABEL: @sines
+//       CHECK:   math.sin {{.*}} vector<3xf64>
+//       CHECK:   math.sin {{.*}} f64
+func.func @sines(%a: f64, %b: f64) -> (f64, f64, f64) {
+  %first = math.sin %a : f64
+  %nested = math.sin %first : f64
+  %sum = arith.addf %a, %b : f64
+  %second = math.sin %sum : f64
+  %third = math.sin %b : f64
+  return %nested, %second, %third : f64, f64, f64
+}
+
 // The few sums of long rows stay in the kernel of those rows.
 // CHECK-LABEL: @between_long_nests
 //       CHECK:   ad_kernel.launch

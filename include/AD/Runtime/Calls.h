@@ -38,6 +38,8 @@ struct KernelProfile {
   double seconds, flops, bytes;
   /// The most tasks that a call of the kernel could have been divided into.
   int64_t tasks = 1;
+  /// The mean time of the tasks that ran, over that of the longest.
+  double balance = 1;
 };
 
 /// The threads that a call may use. The default respects affinity and cgroup limits.

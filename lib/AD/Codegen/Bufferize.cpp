@@ -39,7 +39,8 @@ void makeOperandsDense(Operation *op) {
     OpBuilder builder(op);
     operand.set(createDenseCopy(builder, op->getLoc(), strided));
     builder.setInsertionPointAfter(op);
-    if (auto update = dyn_cast<DestinationStyleOpInterface>(op); update && update.isDpsInit(&operand))
+    if (auto update = dyn_cast<DestinationStyleOpInterface>(op);
+        update && update.isDpsInit(&operand))
       (void)copyBuffer(builder, op->getLoc(), operand.get(), strided);
   }
 }
@@ -91,7 +92,8 @@ LogicalResult bufferize(ModuleOp module) {
 
   IRRewriter rewriter(module.getContext());
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
-    if (isKernel(op) || isa<kernel::HostCallOp, kernel::RoutineOp, kernel::LoadOp, kernel::StoreOp>(op))
+    if (isKernel(op) ||
+        isa<kernel::HostCallOp, kernel::RoutineOp, kernel::LoadOp, kernel::StoreOp>(op))
       makeOperandsDense(op);
     if (auto forall = dyn_cast<scf::ForallOp>(op))
       return scf::forallToForLoop(rewriter, forall);

@@ -43,7 +43,8 @@ void moveToBuffer(OpOperand &use, Value buffer) {
   OpBuilder builder(op);
   if (auto extract = dyn_cast<tensor::ExtractOp>(op))
     return replaceOp(
-        op, memref::LoadOp::create(builder, op->getLoc(), buffer, extract.getIndices()).getResult());
+        op,
+        memref::LoadOp::create(builder, op->getLoc(), buffer, extract.getIndices()).getResult());
   if (onlyReads(use))
     return use.set(buffer);
   if (auto insert = dyn_cast<tensor::InsertOp>(op)) {

@@ -83,7 +83,8 @@ CacheEntry::CacheEntry(ModuleOp module, const Target &target, const CodegenOptio
   std::string folder = findFolder();
   HashingStream key;
   key << build << ' ' << target.triple << ' ' << target.cpu << ' ' << target.features << ' '
-      << target.l1Bytes << ' ' << target.l2Bytes << ' ' << target.threads << ' ' << options.optimize << options.profile << options.checkNaN;
+      << target.l1Bytes << ' ' << target.l2Bytes << ' ' << target.threads << ' ' << options.optimize
+      << options.profile << options.checkNaN;
   // `pruneCache` touches only files with this prefix.
   if (!folder.empty() && succeeded(writeBytecodeToFile(module, key)))
     path = folder + "/llvmcache-mlir-ad-" + key.digest();

@@ -69,8 +69,8 @@ struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
       memcpy(halves, from, sizeof halves);
     else
       for (int half : {0, 1})
-        halves[half] = __builtin_masked_load(isBelow(2 * count - half * lanes),
-                                             &from->re + half * lanes, V{});
+        halves[half] =
+            __builtin_masked_load(isBelow(2 * count - half * lanes), &from->re + half * lanes, V{});
     return {__builtin_shufflevector(halves[0], halves[1], (2 * lane)...),
             __builtin_shufflevector(halves[0], halves[1], (2 * lane + 1)...)};
   }

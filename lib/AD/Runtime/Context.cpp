@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 #include <memory>
 #include <memory_resource>
+#include <numeric>
 #include <unordered_map>
 #include <utility>
 
@@ -32,6 +34,41 @@ uintptr_t lowestStackAddress() {
     pthread_attr_destroy(&attributes);
   }
   return reinterpret_cast<uintptr_t>(lowest);
+}
+
+struct Division {
+  int64_t mostTasks = 1;
+  double balance = 1;
+};
+
+/// It stands still while another thread has the core.
+double threadSeconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return double(now.tv_sec) + 1e-9 * double(now.tv_nsec);
+}
+
+/// Runs the tasks, and returns their mean time over the longest.
+double runAndBalance(AdTask task, AdContext *context, void *closure, int64_t tasks) {
+  if (tasks == 1) {
+    task(context, closure, 0, 1);
+    return 1;
+  }
+  struct Timing {
+    AdTask task;
+    void *closure;
+    std::vector<double> seconds;
+  } timing{task, closure, std::vector<double>(tasks)};
+  auto timeTask = [](AdContext *context, void *closure, int64_t index, int64_t tasks) {
+    auto &timing = *static_cast<Timing *>(closure);
+    double start = threadSeconds();
+    timing.task(context, timing.closure, index, tasks);
+    timing.seconds[index] = threadSeconds() - start;
+  };
+  runInParallel(timeTask, context, &timing, tasks);
+  double longest = std::ranges::max(timing.seconds);
+  double total = std::reduce(timing.seconds.begin(), timing.seconds.end());
+  return longest > 0 ? total / (longest * double(tasks)) : 1;
 }
 
 class Context : AdContext {
@@ -58,6 +95,7 @@ public:
     status = AD_OK;
     budget = budgetPerPoll;
     lastPoll = {};
+    awaitsDivision = false;
     host = &caller;
     profiled = &totals;
     threads = getThreadCount();
@@ -125,9 +163,10 @@ private:
   }
 
   int64_t onParallel(AdTask task, void *closure, int64_t most) {
-    offeredTasks = offeredTasks ? offeredTasks : most;
     int64_t tasks = std::clamp<int64_t>(most, 1, threads);
-    if (tasks == 1)
+    if (std::exchange(awaitsDivision, false))
+      division = {most, runAndBalance(task, this, closure, tasks)};
+    else if (tasks == 1)
       task(this, closure, 0, 1);
     else
       runInParallel(task, this, closure, tasks);
@@ -153,7 +192,8 @@ private:
 
   void onProfile(const char *name, const char *location, int64_t flops, int64_t bytes) {
     Clock::time_point started = std::exchange(kernelStart, Clock::now());
-    int64_t tasks = std::exchange(offeredTasks, 0);
+    auto [tasks, balance] = std::exchange(division, {});
+    awaitsDivision = !name;
     if (!name)
       return;
     std::lock_guard lock(profiled->mutex);
@@ -167,13 +207,15 @@ private:
     kernel.flops += double(flops);
     kernel.bytes += double(bytes);
     kernel.tasks = std::max(kernel.tasks, tasks);
+    kernel.balance += (balance - kernel.balance) / double(kernel.calls);
   }
 
   CallHost *host = nullptr;
   Profile *profiled = nullptr;
   int threads = 1;
-  /// By the first parallel step of the kernel that is being profiled.
-  int64_t offeredTasks = 0;
+  /// Of the first parallel step of the kernel that is being profiled.
+  Division division;
+  bool awaitsDivision = false;
   std::vector<AdBuffer> scratches;
   std::pmr::unsynchronized_pool_resource entries;
   /// The memory of buffers that last no longer than the call.

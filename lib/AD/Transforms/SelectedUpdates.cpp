@@ -93,9 +93,9 @@ static void narrow(Operation *op) {
         b, condition, SmallVector<Value>(type.getRank(), arith::ConstantIndexOp::create(b, 0)));
   Value whole = inserts.back().getDest();
   for (tensor::InsertSliceOp insert : llvm::reverse(inserts)) {
-    Value kept = tensor::ExtractSliceOp::create(b, insert.getSourceType(), whole,
-                                                insert.getMixedOffsets(), insert.getMixedSizes(),
-                                                insert.getMixedStrides());
+    Value kept =
+        tensor::ExtractSliceOp::create(b, insert.getSourceType(), whole, insert.getMixedOffsets(),
+                                       insert.getMixedSizes(), insert.getMixedStrides());
     GenericBuilder nest(b, getSizes(b, kept));
     Value ifTrue = nest.read(insert.getSource(), nest.getIdentity()),
           ifFalse = nest.read(kept, nest.getIdentity());

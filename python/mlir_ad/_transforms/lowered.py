@@ -28,6 +28,8 @@ class KernelProfile(NamedTuple):
     bytes: float
     #: The most threads that a call of the kernel can use.
     tasks: int
+    #: The mean time of the tasks that ran, over that of the longest.
+    balance: float
 
     def __str__(self) -> str:
         flops, traffic = (

@@ -11,7 +11,8 @@ Interior::Interior(ExprPool &pool, const Nest &nest, const LoopSpace &space) {
         add(index, limit, nest);
   for (Expr expr : space.computed)
     if (expr->isOp<arith::CmpIOp>() && expr->operands[0]->type.isIndex() &&
-        expr->operands[1]->asInteger() && expr == pool.isBelow(expr->operands[0], expr->operands[1]))
+        expr->operands[1]->asInteger() &&
+        expr == pool.isBelow(expr->operands[0], expr->operands[1]))
       add(expr->operands[0], *expr->operands[1]->asInteger(), nest);
 }
 

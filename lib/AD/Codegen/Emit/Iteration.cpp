@@ -42,8 +42,8 @@ Value Iteration::isWithin(const Interior &box) {
   for (unsigned loop : loopsIn(box.narrowed)) {
     auto [first, end] = box.spans[loop];
     int64_t starts = end - first - (loop == vectorLoop ? lanes.count - 1 : 0);
-    holds = code.both(holds, code.compare(Predicate::ult, counters[loop] - first,
-                                          std::max<int64_t>(starts, 0)));
+    holds = code.both(
+        holds, code.compare(Predicate::ult, counters[loop] - first, std::max<int64_t>(starts, 0)));
   }
   return holds;
 }

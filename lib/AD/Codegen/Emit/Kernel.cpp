@@ -150,14 +150,14 @@ void KernelEmitter::combinePartials(Code &code, KernelPlan &plan, ValueRange ope
   Type pointer = code.pointerType(), word = code.getI64Type();
   for (const KernelPlan::Partial &partial : plan.partials) {
     Type element = getElementTypeOrSelf(partial.array);
-    func::FuncOp task = library.get(
-        "combine." + arith::stringifyAtomicRMWKind(partial.combiner) + "." + nameOf(element),
-        {pointer, pointer, word, word}, {}, [&](Code &inside) {
-          ExprPool pool(inside.getContext());
-          Emission emission{inside, library, pool, target};
-          emitCombining(emission, partial.combiner, element);
-          return Code::Values();
-        });
+    func::FuncOp task = library.get("combine." + arith::stringifyAtomicRMWKind(partial.combiner) +
+                                        "." + nameOf(element),
+                                    {pointer, pointer, word, word}, {}, [&](Code &inside) {
+                                      ExprPool pool(inside.getContext());
+                                      Emission emission{inside, library, pool, target};
+                                      emitCombining(emission, partial.combiner, element);
+                                      return Code::Values();
+                                    });
     Value total =
         operands[cast<BlockArgument>(KernelPlan::argumentOf(partial.array)).getArgNumber()];
     Size count = product(KernelPlan::shapeOf(partial.array));

@@ -5,8 +5,9 @@
 
 namespace mlir::ad::codegen {
 
-/// The number of first lanes that a constant mask has on, if two plain accesses can move just those.
-/// A load must wait for a masked store to reach the cache, and AVX2's masked stores are slow.
+/// The number of first lanes that a constant mask has on, if two plain accesses can move just
+/// those. A load must wait for a masked store to reach the cache, and AVX2's masked stores are
+/// slow.
 static std::optional<int64_t> countPlainLanes(Value mask) {
   DenseElementsAttr bits;
   if (!matchPattern(mask, m_Constant(&bits)))
@@ -14,7 +15,8 @@ static std::optional<int64_t> countPlainLanes(Value mask) {
   auto values = bits.getValues<bool>();
   int64_t count = llvm::count(values, true);
   bool isPrefix = count > 0 && llvm::find(values, false) - values.begin() == count;
-  return isPrefix && llvm::popcount(uint64_t(count) % 16) <= 2 ? std::optional(count) : std::nullopt;
+  return isPrefix && llvm::popcount(uint64_t(count) % 16) <= 2 ? std::optional(count)
+                                                               : std::nullopt;
 }
 
 Value Lanes::broadcast(Value value) {

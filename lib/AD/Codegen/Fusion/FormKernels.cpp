@@ -7,6 +7,7 @@
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Scatter.h"
 #include "Flatten/Flatten.h"
+#include "Fusion/Formulas.h"
 #include "Fusion/InPlace.h"
 #include "Fusion/NestProgram.h"
 #include "Fusion/Registers.h"
@@ -130,6 +131,7 @@ void formKernels(ModuleOp module, const Target &target, bool fuses) {
       importNests(program, function.front());
       fuseBlock(program, function.front());
       carryInRegisters(function);
+      packFormulas(function, target);
     } else {
       checkBodies(function.front(), program.shapes);
     }

@@ -1,8 +1,7 @@
 // Moves work out of loops.
 
 #include "Fusion/Registers.h"
-
-#include "AD/Upstream/Speculation.h"
+#include "Fusion/Speculation.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -39,22 +38,6 @@ private:
   bool isOutside(Value value) const { return value.getParentBlock() != &block; }
   bool areOutside(ValueRange values) const {
     return llvm::all_of(values, [&](Value value) { return isOutside(value); });
-  }
-
-  /// True if the op stays within its arrays whichever checks have run.
-  static bool isSafeEarlier(Operation *op) {
-    auto isBelow = [](Value index, int64_t limit) {
-      return limit > 0 && uint64_t(getConstantIntValue(index).value_or(-1)) < uint64_t(limit);
-    };
-    if (auto extract = dyn_cast<tensor::ExtractOp>(op))
-      return llvm::equal(extract.getIndices(), extract.getTensor().getType().getShape(), isBelow);
-    if (auto load = dyn_cast<kernel::LoadOp>(op)) {
-      auto type = cast<ShapedType>(load.getArray().getType());
-      return type.hasStaticShape() &&
-             isBelow(load.getOffset(), type.getNumElements() - load.getType().getNumElements() + 1);
-    }
-    return op->getNumRegions() == 0 && isSafeToSpeculate(op) &&
-           llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType, BaseMemRefType>);
   }
 
   void hoistOp(Operation *op) {

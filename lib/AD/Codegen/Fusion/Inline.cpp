@@ -183,9 +183,10 @@ bool fitsOneNest(const Nest &nest) {
 }
 
 bool readsOnlyWhatItWrites(const Nest &nest, const Write &write, Value destination) {
-  return !write.accumulates() && isInjective(write.indices, nest.sizes) && llvm::all_of(nest.reads(), [&](Expr read) {
-    return read->value != destination || ArrayRef(read->operands) == ArrayRef(write.indices);
-  });
+  return !write.accumulates() && isInjective(write.indices, nest.sizes) &&
+         llvm::all_of(nest.reads(), [&](Expr read) {
+           return read->value != destination || ArrayRef(read->operands) == ArrayRef(write.indices);
+         });
 }
 
 InPlaceUpdates::InPlaceUpdates(NestProgram &program, Block &block) : program(program) {

@@ -86,9 +86,7 @@ private:
     program.redefine(nest);
   }
 
-  void finish() {
-    nest.replace(pool, replacements);
-  }
+  void finish() { nest.replace(pool, replacements); }
 
   /// A copy that is made once before a loop costs next to nothing, so a matrix with short rows can
   /// lie as suits each of its readers.

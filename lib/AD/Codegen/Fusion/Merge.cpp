@@ -29,7 +29,8 @@ SmallVector<ArrayRef<Expr>> accessesOf(const Nest &nest, Value array) {
 /// Pairs the loops of `b` with those of `a`, so that they reach shared arrays at the same place.
 class LoopMatcher {
 public:
-  LoopMatcher(const Nest &a, const Nest &b) : a(a), b(b), readsA(a.reads()), readsB(b.reads()), partners(b.sizes.size()) {}
+  LoopMatcher(const Nest &a, const Nest &b)
+      : a(a), b(b), readsA(a.reads()), readsB(b.reads()), partners(b.sizes.size()) {}
 
   /// `later` is `array`, or the version of it that `b` makes.
   void match(Value array, Value later) {

@@ -36,12 +36,14 @@ bool maskTinyTable(NestProgram &program, Nest &nest) {
       write.bounds != Bounds::Trusted || scatteringLoops(write) != nest.allLoops() ||
       nest.expressions().size() + 3 * mostMaskedPositions > maxNestExpressions)
     return false;
-  Expr flat = pool.integer(0), neutral = pool.constant(identityOf(write.combiner, write.value->type));
+  Expr flat = pool.integer(0),
+       neutral = pool.constant(identityOf(write.combiner, write.value->type));
   for (auto [index, size] : llvm::zip(write.indices, type.getShape()))
     flat = pool.add(index, flat, size);
   nest.writes.clear();
   for (auto [position, point] : llvm::enumerate(pointsOf(type.getShape()))) {
-    Expr isHere = pool.isBelow(pool.add(flat, pool.integer(int64_t(position)), -1), pool.integer(1));
+    Expr isHere =
+        pool.isBelow(pool.add(flat, pool.integer(int64_t(position)), -1), pool.integer(1));
     Write &masked = nest.writes.emplace_back(write);
     masked.indices = llvm::map_to_vector<4>(point, [&](int64_t i) { return pool.integer(i); });
     masked.value = pool.apply<arith::SelectOp>({isHere, write.value, neutral});

@@ -125,8 +125,10 @@ void tileSweep(NestProgram &program, Kernel &kernel) {
     for (StageModel &stage : stages)
       total += stage.tileCycles(tile);
     total += reusedBytes * tile *
-             (std::clamp(bytes / double(program.target.l1Bytes) - usableL1Share, 0.0, 1.0) * l2CyclesPerByte +
-              std::clamp(bytes / double(program.target.l2Bytes) - usableL2Share, 0.0, 1.0) * l3CyclesPerByte);
+             (std::clamp(bytes / double(program.target.l1Bytes) - usableL1Share, 0.0, 1.0) *
+                  l2CyclesPerByte +
+              std::clamp(bytes / double(program.target.l2Bytes) - usableL2Share, 0.0, 1.0) *
+                  l3CyclesPerByte);
     // Tiles that are all whole have static sizes and no masks.
     double tiles = std::ceil(share / tile);
     bool isEven = extent.isStatic() && std::fmod(steps, tile) == 0 &&

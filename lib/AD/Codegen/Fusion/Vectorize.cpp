@@ -50,12 +50,12 @@ public:
     llvm::stable_sort(results, [&](const Point &a, const Point &b) {
       return offsetAt(target, a) < offsetAt(target, b);
     });
-    auto offsets = llvm::map_to_vector(results, [&](const Point &p) { return offsetAt(target, p); });
+    auto offsets =
+        llvm::map_to_vector(results, [&](const Point &p) { return offsetAt(target, p); });
     bool isTree = terms.size() > 1 && int64_t(results.size() * terms.size()) <= mostLanes &&
                   llvm::any_of(nest.reads(), [&](Expr e) { return e->loops == nest.allLoops(); });
-    int64_t registers =
-        isTree ? llvm::divideCeil(results.size() * terms.size(), registerLanes)
-               : llvm::divideCeil(results.size(), registerLanes) * terms.size();
+    int64_t registers = isTree ? llvm::divideCeil(results.size() * terms.size(), registerLanes)
+                               : llvm::divideCeil(results.size(), registerLanes) * terms.size();
     if (registers * int64_t(space.computed.size()) > budget.instructions ||
         (!isTree && results.size() == 1 && terms.size() > 1) ||
         (!write.accumulates() && terms.size() > 1) || suitsScalarStores(results.size()) ||
@@ -233,9 +233,8 @@ private:
     if (expr->is(Kind::Read) && (expr->loops || expr->bounds == Bounds::Padded)) {
       value = readRegularly(expr, lanes);
       value = value ? value : readOneByOne(expr, lanes);
-    } else if (!expr->loops && llvm::none_of(subexpressions(expr), [](Expr e) {
-                 return e->bounds == Bounds::Padded;
-               })) {
+    } else if (!expr->loops && llvm::none_of(subexpressions(expr),
+                                             [](Expr e) { return e->bounds == Bounds::Padded; })) {
       value = splat(expr, lanes.size());
     } else if (expr->is(Kind::Loop)) {
       value = indices(llvm::map_to_vector(lanes, [&](const Point &p) { return p[expr->number]; }));

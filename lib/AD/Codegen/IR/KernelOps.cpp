@@ -46,14 +46,16 @@ struct BufferizeOperands
                                     op->getAttrDictionary().getValue());
     for (auto [to, from] : llvm::zip(onBuffers->getRegions(), op->getRegions()))
       to.takeBody(from);
-    bufferization::replaceOpWithBufferizedValues(
-        rewriter, op,
-        cast<DestinationStyleOpInterface>(*onBuffers).getDpsInits().take_front(op->getNumResults()));
+    bufferization::replaceOpWithBufferizedValues(rewriter, op,
+                                                 cast<DestinationStyleOpInterface>(*onBuffers)
+                                                     .getDpsInits()
+                                                     .take_front(op->getNumResults()));
     return success();
   }
 };
 
-struct BufferizeLoad : bufferization::BufferizableOpInterface::ExternalModel<BufferizeLoad, LoadOp> {
+struct BufferizeLoad
+    : bufferization::BufferizableOpInterface::ExternalModel<BufferizeLoad, LoadOp> {
   using State = bufferization::AnalysisState;
   bool bufferizesToMemoryRead(Operation *, OpOperand &, const State &) const { return true; }
   bool bufferizesToMemoryWrite(Operation *, OpOperand &, const State &) const { return false; }

@@ -210,10 +210,11 @@ DenseSet<Operation *> findHotOps(func::FuncOp function, size_t most,
 Number guardAfterwards(ScaleOp op, Number a, Number b) {
   Code &code = *a.code;
   Number plain = op.getDivide() ? a / b : a * b;
-  return {code, code.choose(
-                    code.make<LLVM::ExpectOp>(plain.isNaN().value, code.integer(code.getI1Type(), 0)),
-                    [&] { return Code::Values{strongProduct(op, a, b).value}; },
-                    [&] { return Code::Values{plain.value}; })[0]};
+  return {code,
+          code.choose(
+              code.make<LLVM::ExpectOp>(plain.isNaN().value, code.integer(code.getI1Type(), 0)),
+              [&] { return Code::Values{strongProduct(op, a, b).value}; },
+              [&] { return Code::Values{plain.value}; })[0]};
 }
 
 } // namespace

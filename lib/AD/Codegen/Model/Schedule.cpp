@@ -147,9 +147,9 @@ void placeVectorLoop(Schedule &schedule, const LoopSpace &space, const Target &t
     if (loop == vectorLoop)
       continue;
     double moreRows = rows * space.estimates[loop], columns = space.estimates[vectorLoop];
-    bool staysCached =
-        moreRows <= mostStreams || columns <= schedule.lanes ||
-        (space.sizes[loop].isStatic() && moreRows * columns * sizeof(double) <= double(target.l2Bytes) / 4);
+    bool staysCached = moreRows <= mostStreams || columns <= schedule.lanes ||
+                       (space.sizes[loop].isStatic() &&
+                        moreRows * columns * sizeof(double) <= double(target.l2Bytes) / 4);
     bool sinks = (written & loopBit(vectorLoop)) && !(written & loopBit(loop)) && staysCached;
     (sinks ? inner : outer).push_back(loop);
     if (sinks)

@@ -145,8 +145,9 @@ std::unique_ptr<llvm::TargetMachine> Target::createMachine() const {
   // A value that is computed twice must get the same bits both times.
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   // The default level adds a second scheduler for Zen, which is quadratic and gains nothing.
-  return std::unique_ptr<llvm::TargetMachine>(lookUp(parsed)->createTargetMachine(
-      parsed, cpu, features, options, llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+  return std::unique_ptr<llvm::TargetMachine>(
+      lookUp(parsed)->createTargetMachine(parsed, cpu, features, options, llvm::Reloc::PIC_,
+                                          llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
 }
 
 } // namespace mlir::ad::codegen
