@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from run import load
+from harness import load
 from systems import SYSTEMS
 
 
@@ -26,7 +26,7 @@ def peak_megabytes() -> float:
 def call_once(system: str, path: Path, name: str) -> tuple[float, float, float]:
     """The seconds, the peak memory, and how much of that the call added."""
     xp, lax, prepare = SYSTEMS[system]()
-    loss, params, data = load(path)[name][1](xp, lax, np.random.default_rng(0))
+    loss, params, data = load([path])[name][1](xp, lax, np.random.default_rng(0))
     call, convert = prepare(loss)
     args, before = convert(params, data), peak_megabytes()
     start = time.perf_counter()
@@ -44,7 +44,7 @@ def main() -> None:
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
     ) as pool:
-        for name in options.names or load(options.workloads):
+        for name in options.names or load([options.workloads]):
             systems = "mlir_ad", "mlir_ad", "jax"
             runs = [pool.submit(call_once, s, options.workloads, name).result() for s in systems]
             print(f"{name:20}", *("{:10.3f} {:5.0f} ({:4.0f})".format(*run) for run in runs))
