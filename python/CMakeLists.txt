@@ -20,24 +20,25 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/mlir_ad)
 set_target_properties(_native PROPERTIES
   CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${package})
 
-option(AD_SELF_CONTAINED "Link LLVM into the extension, and build nothing else that needs it" OFF)
 if(AD_SELF_CONTAINED)
-  # The archives' CMake targets would bring the shared libraries back. lld takes files in any order,
-  # and from each only what is used.
-  set_target_properties(ADHeaders PROPERTIES INTERFACE_LINK_LIBRARIES "")
-  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
-  find_library(AD_ZSTD libzstd.a REQUIRED)
-  find_library(AD_OPENMP libomp.so.5 REQUIRED HINTS ${LLVM_LIBRARY_DIR})
-  target_link_libraries(_native PRIVATE ${archives} ${AD_ZSTD} z)
-  # Another library in the process may hold another LLVM.
+  find_library(AD_ZSTD libzstd.a REQUIRED HINTS ${LLVM_LIBRARY_DIR})
+  # Debian's archive of zlib is not position-independent, and every system has the shared one.
+  find_library(AD_ZLIB z REQUIRED HINTS ${LLVM_LIBRARY_DIR})
+  find_library(AD_OPENMP NAMES libomp.so.5 libomp.so NAMES_PER_DIR REQUIRED
+               HINTS ${LLVM_LIBRARY_DIR})
+  target_link_libraries(_native PRIVATE ${AD_UPSTREAM_ARCHIVES} ${AD_ZSTD} ${AD_ZLIB})
+  # Another library in the process may hold another LLVM, or another C++ library. So no symbol is
+  # shared, and neither are pybind11's tables, which hold containers and exception handlers.
   file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit_*; local: *; };")
   target_link_options(_native PRIVATE
     LINKER:--gc-sections,--as-needed,-s,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+  target_compile_definitions(_native PRIVATE PYBIND11_COMPILER_TYPE="mlir_ad")
   set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
   file(REAL_PATH ${AD_OPENMP} openmp)
   install(FILES ${openmp} DESTINATION mlir_ad RENAME libomp.so.5 COMPONENT python)
-  install(FILES /usr/share/doc/libllvm22/copyright DESTINATION mlir_ad RENAME LLVM-LICENSE
-          COMPONENT python OPTIONAL)
+  if(SKBUILD)
+    include(../cmake/Notices.cmake)
+  endif()
 endif()
 
 if(SKBUILD)
@@ -50,5 +51,11 @@ else()
   foreach(entry IN LISTS entries)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/mlir_ad/${entry} ${package}/${entry} SYMBOLIC)
   endforeach()
+  # PyTorch finds its backends by their entry points, which only an installed package would have.
+  set(metadata ${CMAKE_CURRENT_BINARY_DIR}/mlir_ad_build-${PROJECT_VERSION}.dist-info)
+  file(WRITE ${metadata}/METADATA
+       "Metadata-Version: 2.1\nName: mlir-ad-build\nVersion: ${PROJECT_VERSION}\n")
+  file(WRITE ${metadata}/entry_points.txt
+       "[torch_dynamo_backends]\nmlir_ad = mlir_ad.torch:backend\n")
   add_subdirectory(../examples/kalman kalman)
 endif()

@@ -1,35 +1,40 @@
-"""Functions of mlir-ad inside PyTorch's autograd."""
+"""The backend of `torch.compile`, and functions of mlir-ad inside PyTorch's autograd."""
 
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 
 from mlir_ad import tree
 from mlir_ad._core import trees
+from mlir_ad._torch.backend import FallbackWarning, Graph
+from mlir_ad._torch.tensors import to_numpy, to_torch
 from mlir_ad._transforms.derivatives import jvp, vjp
 from mlir_ad._transforms.jit import jit
 
-__all__ = ["wrap"]
+__all__ = ["FallbackWarning", "backend", "wrap"]
 
 _FlatFunction = Callable[..., Sequence[Any]]
 
 
-def _to_numpy(tensor: torch.Tensor) -> np.ndarray:
-    if tensor.device.type != "cpu":
-        raise ValueError(f"mlir_ad runs on the CPU, but got a tensor on {tensor.device}")
-    if tensor.dtype == torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-    return tensor.numpy(force=True)
+def backend(graph: Any, inputs: Sequence[Any], **settings: Any) -> Callable[..., Any]:
+    """What `torch.compile(model, backend="mlir_ad")` calls for each graph.
+
+    A graph that cannot be compiled runs eagerly, after a `FallbackWarning` that says why.
+    """
+    if settings.get("options"):
+        raise ValueError(f"the mlir_ad backend has no options, but got {settings['options']}")
+    return Graph(graph, inputs)
 
 
-def _to_torch(array: np.ndarray) -> torch.Tensor:
-    if array.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(np.asarray(array))
+def _trace_recurrent_layers() -> None:
+    """Dynamo would otherwise end a graph at `nn.LSTM`, `nn.GRU` and `nn.RNN`."""
+    torch._dynamo.config.allow_rnn = True
+
+
+backend._dynamo_backend_init = _trace_recurrent_layers  # type: ignore[attr-defined]
 
 
 def _is_inexact(tensor: torch.Tensor) -> bool:
@@ -62,7 +67,7 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, fun: _FlatFunction, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        outputs = tuple(map(_to_torch, fun(*map(_to_numpy, tensors))))
+        outputs = tuple(map(to_torch, fun(*map(to_numpy, tensors))))
         ctx.fun, ctx.inexact = fun, [*map(_is_inexact, outputs)]
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)

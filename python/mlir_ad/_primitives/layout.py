@@ -48,7 +48,7 @@ def rearrange(name: str, x: Any, access: Access, shape: Shape) -> Any:
     return bind(Primitive(name, _emit_rearrange, (access,), shape, data_operands=1), x)[0]
 
 
-def _common_groups(source: Shape, target: Shape) -> list[tuple[int, int]]:
+def common_groups(source: Shape, target: Shape) -> list[tuple[int, int]]:
     """The pairs of axes at which both shapes can be cut into parts of equal size."""
     cuts = [(0, 0)]
     for i in range(1, len(source)):
@@ -62,7 +62,7 @@ def _reshape_value(b: Builder, x: Value, shape: Shape) -> Value:
     type = x.type.with_shape(shape)
     if is_empty(shape) or is_empty(x.type.shape):
         return fill(b, type, 0)
-    cuts = _common_groups(x.type.shape, shape)
+    cuts = common_groups(x.type.shape, shape)
     merged, split = (
         [list(range(start[side], end[side])) for start, end in itertools.pairwise(cuts)]
         for side in (0, 1)

@@ -1,0 +1,64 @@
+"""Compiles a graph of Dynamo, for all its sizes or for each, or leaves it to PyTorch."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from mlir_ad import _native
+from mlir_ad._ir.errors import DynamicSizeError
+from mlir_ad._torch.capture import capture
+from mlir_ad._torch.execution import CompiledGraph
+from mlir_ad._torch.program import UnsupportedError
+
+
+class FallbackWarning(UserWarning):
+    """A graph of `torch.compile` runs eagerly, because mlir_ad cannot compile it."""
+
+    __module__ = "mlir_ad.torch"
+
+
+class Graph:
+    """What Dynamo calls in place of a graph."""
+
+    def __init__(self, graph: Any, inputs: Sequence[Any]) -> None:
+        self._graph, self._has_warned = graph, False
+        self._by_sizes: dict[Any, CompiledGraph | None] = {}
+        self._select: Callable[[Sequence[Any]], CompiledGraph | None]
+        try:
+            compiled = self._compile(inputs, keeps_symbols=True)
+            self._select = lambda _: compiled
+        except DynamicSizeError:
+            self._select = self._specialize
+
+    def _compile(self, inputs: Sequence[Any], keeps_symbols: bool) -> CompiledGraph | None:
+        try:
+            return CompiledGraph(capture(self._graph, inputs, keeps_symbols))
+        except (UnsupportedError, _native.CompileError, DynamicSizeError) as error:
+            if keeps_symbols and any(isinstance(x, torch.SymInt) for x in inputs):
+                raise DynamicSizeError(str(error)) from error
+            self._warn(str(error))
+            return None
+
+    def _specialize(self, args: Sequence[Any]) -> CompiledGraph | None:
+        key = tuple((x.shape, x.stride()) if isinstance(x, torch.Tensor) else x for x in args)
+        if key not in self._by_sizes and not self._has_warned:
+            self._by_sizes[key] = self._compile(args, keeps_symbols=False)
+        return self._by_sizes.get(key)
+
+    def _warn(self, what: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            message = f"mlir_ad cannot compile {what}, so this graph runs eagerly"
+            warnings.warn(message, FallbackWarning, stacklevel=2)
+
+    def __call__(self, *args: Any) -> Any:
+        if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+            self._warn("a call under forward-mode AD or torch.func")
+        elif compiled := self._select(args):
+            if not compiled.writes_shared_memory(args):
+                return compiled(*args)
+            self._warn("a write to an input that shares memory with another")
+        return self._graph(*args)
