@@ -33,12 +33,15 @@ class Slot:
     version: int = 0
     #: For a root: whether autograd has recorded a write to it.
     has_recorded_write: bool = False
+    #: PyTorch copies a conjugate view for most ops, after autograd has seen the op. That copy has
+    #: a derivative although it does not require grad.
+    is_below_autograd: bool = False
 
     @property
     def root(self) -> Slot:
         return self.view.parent.root if self.view else self
 
     @property
-    def views(self) -> list[View]:
-        """From the root down."""
-        return [*self.view.parent.views, self.view] if self.view else []
+    def lineage(self) -> list[Slot]:
+        """From the root down to this one."""
+        return [*self.view.parent.lineage, self] if self.view else [self]

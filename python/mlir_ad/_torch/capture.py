@@ -175,15 +175,29 @@ class _Results:
                     raise UnsupportedError("an output that is a container, or a tensor's item")
                 return recorder.describe(x)
             slot = recorder.slot_of(x)
-            views = tuple((view.call, view.position) for view in slot.views)
-            if slot.root in self._inputs:
-                return Alias(True, self._inputs[slot.root], views)
-            if len(sharing[slot.root]) == 1:
-                views = ()
-            elif (slot := slot.root) not in owners:
+            base = slot.root if slot.root in self._inputs else _common_base(sharing[slot.root])
+            views = [s.view for s in slot.lineage[len(base.lineage) :] if s.view]
+            if x.grad_fn is not None and any(view.rule == "detach" for view in views):
+                raise UnsupportedError("an output with a history apart from that of its memory")
+            calls = tuple((view.call, view.position) for view in views)
+            if base in self._inputs:
+                return Alias(True, self._inputs[base], calls)
+            if base not in owners:
                 raise UnsupportedError("outputs that share memory with a reshaped tensor")
-            if slot not in positions:
-                positions[slot] = self.add(slot, owners[slot], owners[slot].requires_grad)
-            return Alias(False, positions[slot], views)
+            if base not in positions:
+                positions[base] = self.add(base, owners[base], owners[base].requires_grad)
+            return Alias(False, positions[base], calls)
 
         return [*map(describe, outputs)]
+
+
+def _common_base(slots: set[Slot]) -> Slot:
+    """The tensor to make them all of. A factory such as `zeros` hands out a detached view."""
+    if len(slots) == 1:
+        return next(iter(slots))
+    (base, *_), *below = zip(*(slot.lineage for slot in slots), strict=False)
+    for first, *others in below:
+        if first.view.rule != "detach" or any(other is not first for other in others):
+            break
+        base = first
+    return base

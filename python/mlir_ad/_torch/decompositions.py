@@ -1,4 +1,7 @@
-"""Ops written with other ops, where PyTorch's own form differs from what it runs eagerly."""
+"""Ops written with other ops, where PyTorch has no such form, or one that differs from the op.
+
+A decomposition may leave out the last results, if only PyTorch's own backward pass reads them.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -60,3 +63,84 @@ def _statistics_or_zeros(x: Any, *statistics: Any) -> list[Any]:
 @_decomposes(aten._native_batch_norm_legit.no_stats)
 def _batch_norm_without_statistics(x: Any, weight: Any, bias: Any, *rest: Any) -> tuple[Any, ...]:
     return _batch_norm(x, weight, bias, None, None, *rest)
+
+
+@_decomposes(aten.normal.Tensor_Tensor, aten.normal.Tensor_float, aten.normal.float_Tensor)
+def _normal(mean: Any, std: Any = 1.0, *, generator: Any = None) -> Any:
+    """Unlike `rsample`, this has a gradient of 0."""
+    like = mean + std
+    noise = torch.empty(like.shape, dtype=like.dtype).normal_(generator=generator)
+    return like.clone().copy_((noise * std + mean).detach())
+
+
+@_decomposes(aten.adaptive_max_pool2d.default, aten.adaptive_max_pool3d.default)
+def _adaptive_max_pool(x: Any, output_size: list[int]) -> tuple[Any, Any]:
+    """From the last axis to the first, so that the first of the elements that tie wins."""
+    index, stride = torch.zeros_like(x, dtype=torch.int64), 1
+    for axis, count in zip(range(x.ndim - 1, -1, -1), output_size[::-1], strict=False):
+        length, ones = x.shape[axis], [1] * (x.ndim - axis - 1)
+        starts = torch.arange(count) * length // count
+        lasts = (torch.arange(1, count + 1) * length - 1) // count
+        places = (starts[:, None] + torch.arange(length // count + 2)).minimum(lasts[:, None])
+        index = index + torch.arange(length).view(-1, *ones) * stride
+        key = (*[slice(None)] * axis, places)
+        x, best = x[key].max(axis + 1)
+        index, stride = index[key].gather(axis + 1, best.unsqueeze(axis + 1)), stride * length
+        index = index.squeeze(axis + 1)
+    return x, index
+
+
+@_decomposes(aten.addbmm.default)
+def _addbmm(x: Any, first: Any, second: Any, **factors: Any) -> Any:
+    return torch.addmm(x, first.transpose(0, 1).flatten(1), second.flatten(0, 1), **factors)
+
+
+@_decomposes(aten.masked_scatter.default)
+def _masked_scatter(x: Any, mask: Any, source: Any) -> Any:
+    x, mask = torch.broadcast_tensors(x, mask)
+    places = (mask.flatten().cumsum(0) - 1).clamp(min=0).view(x.shape)
+    return torch.where(mask, source.flatten()[places], x)
+
+
+@_decomposes(aten.kthvalue.default)
+def _kthvalue(x: Any, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Any, ...]:
+    chosen = (a.narrow(dim, k - 1, 1) if x.ndim else a for a in x.sort(dim=dim, stable=True))
+    return tuple(a if keepdim else a.squeeze(dim) for a in chosen)
+
+
+@_decomposes(aten._cdist_forward.default)
+def _distances(x: Any, y: Any, p: float, compute_mode: int | None) -> Any:
+    return torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
+
+
+@_decomposes(aten._pdist_forward.default)
+def _distances_of_pairs(x: Any, p: float = 2) -> Any:
+    first, second = torch.triu_indices(len(x), len(x), 1)
+    return torch.linalg.vector_norm(x[first] - x[second], p, -1)
+
+
+@_decomposes(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
+def _embedding_bag(
+    weight: Any,
+    indices: Any,
+    offsets: Any,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    per_sample_weights: Any = None,
+    include_last_offset: bool = False,
+    padding_idx: int = -1,
+) -> Any:
+    """The modes are sum, mean and maximum."""
+    if scale_grad_by_freq or sparse or mode == 2:
+        return NotImplemented
+    places = torch.arange(indices.shape[0], dtype=offsets.dtype)
+    bags = torch.bucketize(places, offsets, right=True) - 1
+    counts = indices != padding_idx
+    rows = torch.where(counts[:, None], aten.embedding(weight, indices), 0)
+    rows = rows if per_sample_weights is None else rows * per_sample_weights[:, None]
+    totals = weight.new_zeros(offsets.shape[0], weight.shape[1]).index_add(0, bags, rows)
+    if mode == 1:
+        sizes = bags.new_zeros(offsets.shape).index_add(0, bags, counts.long())
+        totals = totals / sizes.clamp(min=1)[:, None]
+    return totals[:-1] if include_last_offset else totals

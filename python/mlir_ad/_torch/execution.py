@@ -11,6 +11,9 @@ from mlir_ad._torch.passes import Passes
 from mlir_ad._torch.program import Alias, Blank, Call, Formula, Program, Stored, map_leaves
 from mlir_ad._torch.tensors import inverse, to_numpy, to_torch
 
+#: What PyTorch raises for a failed check, by the words of ours.
+_ERRORS = {"index out of range": IndexError, "a matrix is singular": torch.linalg.LinAlgError}
+
 
 def _store(tensor: torch.Tensor, stored: Stored) -> np.ndarray:
     return to_numpy(tensor).transpose(stored.order)
@@ -113,7 +116,8 @@ class CompiledGraph:
         try:
             arrays = self.passes.forward(*symbols, *map(_store, operands, self._operands))
         except (AssertionError, ZeroDivisionError) as error:
-            raise (IndexError if "index out of" in str(error) else RuntimeError)(error) from None
+            kinds = (kind for words, kind in _ERRORS.items() if words in str(error))
+            raise next(kinds, RuntimeError)(str(error)) from None
         results = self.program.results
         return [*map(_load, arrays, results)], arrays[len(results) :]
 

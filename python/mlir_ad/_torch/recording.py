@@ -121,14 +121,17 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def value_of(self, slot: Slot) -> Variable:
         if (view := slot.view) and slot.version != slot.root.version:
             arguments = {"x": self.value_of(view.parent), **view.arguments}
-            slot.value = self.add_step(view.rule, arguments, view.results)[view.position or 0]
+            value = self.add_step(view.rule, arguments, view.results)[view.position or 0]
+            # A detached tensor shares its elements, but has a history of its own.
+            has_history = view.rule == "detach" and slot.value.is_active
+            slot.value = self._with_value(slot.value, value) if has_history else value
             slot.version = slot.root.version
         return slot.value
 
     def read(self, tensor: Any) -> Variable:
         """The tensor as an op sees it now."""
         value = self.value_of(self.slot_of(tensor))
-        if self._depth:
+        if self._depth or self.slot_of(tensor).is_below_autograd:
             return value
         if not (tensor.requires_grad and torch.is_grad_enabled()):
             return self.detach(value)
@@ -149,28 +152,34 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _operand(self, value: Any) -> Any:
         return self.read(value) if isinstance(value, torch.Tensor) else self.describe(value)
 
+    def _overwrite(self, tensor: Any, value: Variable) -> None:
+        if not value.is_active and (old := self.read(tensor)).is_active:
+            value = self.add("copy", old, x=old, src=value)
+        self._write(self.slot_of(tensor), value, self._depth > 0 or torch.is_grad_enabled())
+
     def _write(self, slot: Slot, value: Variable, is_recorded: bool) -> None:
         """A write that autograd does not record leaves the derivative as it was."""
         old = self.value_of(slot)
         if value.dtype != old.dtype:
             value = self.add("_to_copy", old, x=value)
-        if not is_recorded:
-            value = self.detach(value)
-        slot.root.has_recorded_write |= is_recorded and (value.is_active or old.is_active)
-        if not is_recorded and old.is_active:
-            value = self.add("with_value", old, x=old, value=value)
-        self._write_up(slot, value)
+        self._write_up(slot, value if is_recorded else self._with_value(old, value), is_recorded)
 
-    def _write_up(self, slot: Slot, value: Variable) -> None:
+    def _with_value(self, old: Variable, value: Variable) -> Variable:
+        value = self.detach(value)
+        return self.add("with_value", old, x=old, value=value) if old.is_active else value
+
+    def _write_up(self, slot: Slot, value: Variable, is_recorded: bool) -> None:
         if not (view := slot.view):
+            slot.has_recorded_write |= is_recorded and value.is_active
             slot.value, slot.version = value, slot.version + 1
-            return
-        whole = self.value_of(view.parent)
-        if view.rule == "detach":
-            return self._write(view.parent, value, is_recorded=False)
-        shown = Step(view.rule, {}, view.results)
-        arguments = {"view": shown, "position": view.position, "arguments": view.arguments}
-        self._write_up(view.parent, self.add("write_view", whole, x=whole, part=value, **arguments))
+        elif view.rule == "detach":
+            self._write(view.parent, value, is_recorded=False)
+            slot.value, slot.version = value, slot.root.version
+        else:
+            whole, shown = self.value_of(view.parent), Step(view.rule, {}, view.results)
+            how = {"view": shown, "position": view.position, "arguments": view.arguments}
+            written = self.add("write_view", whole, x=whole, part=value, **how)
+            self._write_up(view.parent, written, is_recorded)
 
     @contextlib.contextmanager
     def isolated(self, tensors: Sequence[Any]) -> Iterator[list[Slot]]:
@@ -222,8 +231,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if op.is_view:
             return self._view(op, args, kwargs)
         values, result = self._evaluate(op, args, kwargs)
+        resolves_bit = op is aten.clone.default and (args[0].is_conj() or args[0].is_neg())
         for tensor, value in zip(tensors_in(result), values, strict=True):
-            self.bind(tensor, Slot(value))
+            self.bind(tensor, Slot(value, is_below_autograd=resolves_bit))
         return result
 
     def _evaluate(self, op: Any, args: Any, kwargs: dict[str, Any]) -> tuple[list[Variable], Any]:
@@ -256,6 +266,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         for tensor, slot in zip(operands, slots, strict=True):
             if slot.version:
                 self._write(self.slot_of(tensor), slot.value, is_recorded=False)
+        if op in operators.OUR_DECOMPOSITIONS:
+            values += [self.add("empty", unread) for unread in like[len(values) :]]
         return [
             value if value.dtype == wanted.dtype else self.add("_to_copy", wanted, x=value)
             for value, wanted in zip(values, like, strict=True)
@@ -271,7 +283,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             arguments |= self._strided_base(args[0], result)
         if not self._depth and not torch.is_grad_enabled() and name != "detach":
             detach = View(parent, "detach", {}, [parent.value], None, Call(aten.detach, (), {}))
-            parent = Slot(parent.value, detach, version=-1)
+            parent = Slot(self.detach(self.value_of(parent)), detach, parent.root.version)
         arguments = map_leaves(self.describe, arguments)
         call = Call(op, map_leaves(self.describe, args[1:]), map_leaves(self.describe, kwargs))
         tensors = tensors_in(result)
@@ -305,8 +317,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 raise UnsupportedError(f"{op}, which resizes a tensor")
             if any(n > 1 and s == 0 for n, s in zip(target.shape, target.stride(), strict=True)):
                 raise UnsupportedError(f"{op} on a tensor whose elements overlap")
-            slot = self.slot_of(target)
-            self._write(slot, self.slot_of(new).value, self._depth > 0 or torch.is_grad_enabled())
+            self._overwrite(target, self.slot_of(new).value)
         if not op._schema.returns:
             return None
         return targets[0] if len(targets) == 1 else tuple(targets)
@@ -333,9 +344,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if not op._schema.is_mutable:
             self.bind(result, Slot(value))
             return result
-        slot = self.slot_of(args[0])
-        value = self.add("copy", value, x=self.read(args[0]), src=value)
-        self._write(slot, value, self._depth > 0 or torch.is_grad_enabled())
+        self._overwrite(args[0], value)
         return result
 
     def _item(self, tensor: Any) -> Any:

@@ -89,6 +89,19 @@ def reshape(x: Any, shape: Shape) -> Any:
     return from_storage(layout.reshape(stored, tuple(shape[a] for a in new_order)), new_order)
 
 
+def _emit_cast(b: Builder, operands: Sequence[Value], shape: Shape) -> list[Value]:
+    return [b.cast(x, x.type.with_shape(shape)) for x in operands]
+
+
+def respell(x: Any, shape: Shape) -> Any:
+    """`x` with other formulas for its dynamic sizes. Compiled code checks that they agree."""
+
+    def cast(stored: Any, order: Order) -> Any:
+        return bind(Primitive("cast", _emit_cast, (), tuple(shape[a] for a in order)), stored)[0]
+
+    return in_storage(x, cast)
+
+
 def _emit_map(
     b: Builder,
     operands: Sequence[Value],

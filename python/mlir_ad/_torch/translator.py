@@ -8,7 +8,7 @@ import sympy
 
 from mlir_ad._core import locations
 from mlir_ad._ir.errors import DynamicSizeError
-from mlir_ad._ir.sizes import is_empty, is_static, same_shape
+from mlir_ad._ir.sizes import is_empty, same_shape, shapes_may_agree
 from mlir_ad._ir.types import FLOAT32, ArrayType, is_inexact, kind_of
 from mlir_ad._primitives import elementwise, layout
 from mlir_ad._torch import storage_order
@@ -112,7 +112,8 @@ def _fit(x: Any, type: ArrayType) -> Any:
     """None stands for a result that only PyTorch's own backward pass would read."""
     if x is None or is_empty(type.shape):
         return unavailable(type)
+    if not shapes_may_agree(x.shape, type.shape):
+        raise ValueError(f"its translation has the shape {x.shape}, and not {type.shape}")
     if not same_shape(x.shape, type.shape):
-        error = ValueError if is_static((*x.shape, *type.shape)) else DynamicSizeError
-        raise error(f"its translation has the shape {x.shape}, and not {type.shape}")
+        x = storage_order.respell(x, type.shape)
     return storage_order.convert(x, type.dtype)

@@ -61,11 +61,9 @@ def _enter_binary(name: str, function: Callable[[Any, Any], Any]) -> None:
 
 
 for _name, _function in {
-    "atan2": xp.atan2,
     "copysign": xp.copysign,
     "hypot": xp.hypot,
     "logaddexp": xp.logaddexp,
-    "nextafter": xp.nextafter,
 }.items():
     _enter_binary(_name, _function)
 
@@ -91,8 +89,8 @@ scalar_rule("sigmoid")(
 )
 scalar_rule("maximum")(lambda x, other: x.maximum(other))
 scalar_rule("minimum")(lambda x, other: x.minimum(other))
-scalar_rule("fmax")(lambda x, other: ((x >= other) | other.differs(other)).select(x, other))
-scalar_rule("fmin")(lambda x, other: ((x <= other) | other.differs(other)).select(x, other))
+scalar_rule("fmax")(lambda x, other: formulas.maximum_of_numbers(x, other))
+scalar_rule("fmin")(lambda x, other: formulas.minimum_of_numbers(x, other))
 scalar_rule("bitwise_not")(lambda x: ~x)
 scalar_rule("bitwise_and")(lambda x, other: x & other)
 scalar_rule("bitwise_or")(lambda x, other: x | other)
@@ -139,7 +137,14 @@ def _pow(site: Site, x: Any, exponent: Any) -> Any:
         number = exponent if kind_of(x.dtype) in "fc" else int(exponent)
         function = roots.get(exponent, lambda stored: xp.power(stored, number + 0))
         return in_storage(x, lambda stored, _: function(stored))
-    return apply(formulas.power, x, exponent)
+    return apply(_real_power if kind_of(x.dtype) == "f" else formulas.power, x, exponent)
+
+
+def _real_power(x: Scalar, exponent: Scalar) -> Scalar:
+    """A base or an exponent of 0 makes the slope in the other 0, not 0 times infinity."""
+    is_constant = x.equals(0) & exponent.equals(0)
+    base = is_constant.select(1, x)
+    return base.math("powf", x.equals(0).select(exponent.detached(), exponent))
 
 
 @rule("round.decimals", Cost.CHEAP)
@@ -152,11 +157,32 @@ def _polygamma(site: Site, n: int, self: Any) -> Any:
     return special.polygamma(n, as_array(self, widened(site.result.dtype)))
 
 
-@scalar_rule("clamp clamp_min clamp_max")
+@scalar_rule("clamp.default clamp_min.default clamp_max.default")
 def _clamp(x: Scalar, min: Scalar | None = None, max: Scalar | None = None) -> Scalar:
+    """The slope at a bound that is a number is 0."""
     if min is not None:
-        x = ((x < min) | min.differs(min)).select(min, x)
-    return x if max is None else ((x > max) | max.differs(max)).select(max, x)
+        x = (x > min).select(x, x.detached().maximum(min) if x.kind == "f" else min)
+    if max is not None:
+        x = (x < max).select(x, x.detached().minimum(max) if x.kind == "f" else max)
+    return x
+
+
+@scalar_rule("clamp.Tensor clamp_min.Tensor clamp_max.Tensor")
+def _clamp_by_tensors(x: Scalar, min: Scalar | None = None, max: Scalar | None = None) -> Scalar:
+    """A bound that is a tensor shares the gradient at a tie, unless both bounds are equal."""
+    result = x if min is None else x.maximum(min)
+    result = result if max is None else result.minimum(max)
+    if min is None or max is None:
+        return result
+    return min.equals(max).select((x < min).select(min, (x > max).select(max, x)), result)
+
+
+@scalar_rule("atan2")
+def _atan2(x: Scalar, other: Scalar) -> Scalar:
+    """The slope at the origin is 0."""
+    is_origin = x.equals(0) & other.equals(0)
+    elsewhere = x.math("atan2", is_origin.select(1, other))
+    return is_origin.select(x.detached().math("atan2", other.detached()), elsewhere)
 
 
 @scalar_rule("lerp")

@@ -67,7 +67,7 @@ def _times(x: Any, weight: Any) -> Any:
 
 def _statistics(site: Site, *arrays: Any) -> list[Any]:
     return [
-        reshape(detach(x), type.shape) for x, type in zip(arrays, site.results[1:], strict=True)
+        reshape(x, type.shape) for x, type in zip(arrays, site.results[1:], strict=True)
     ]
 
 

@@ -5,14 +5,13 @@ import math
 import operator
 from typing import Any
 
-import numpy as np
-
+from mlir_ad._core.array import type_of
 from mlir_ad._ir.sizes import Shape, from_end, is_one, larger, smaller
-from mlir_ad._ir.types import INT64, ArrayType, is_inexact
+from mlir_ad._ir.types import INT64, is_inexact
 from mlir_ad._primitives import elementwise, indexing, layout
 from mlir_ad._primitives.indexing import Span
 from mlir_ad._torch.program import Step
-from mlir_ad._torch.rules.common import apply, as_array, axis_of, is_array, with_size
+from mlir_ad._torch.rules.common import apply, as_array, axis_of, is_array, require_in_range, with_size
 from mlir_ad._torch.storage_order import broadcast, in_storage, pointwise, reshape, transpose
 from mlir_ad._torch.table import RULES, Cost, Site, layout_rule, rule
 from mlir_ad._torch.tensors import inverse
@@ -70,9 +69,12 @@ def _start(position: Any, size: Any) -> Any:
     return larger(from_end(position or 0, size), 0)
 
 
-def _span_of(name: str, x: Any, shapes: list[Shape], position: int, dim: int, **given: Any) -> Any:
+def _span_of(site: Site, name: str, x: Any, shapes: list[Shape], position: int, dim: int, **given: Any) -> Any:
     """The axis and the span of a view, whose op has results of the given shapes."""
     axis = axis_of(dim, x)
+    if name == "select" and is_array(index := given["index"]):
+        require_in_range(site, index, -x.shape[axis], x.shape[axis])
+        return axis, Span(index, 1)
     if name == "select":
         return axis, Span(_start(given["index"], x.shape[axis]), 1)
     if name == "unbind":
@@ -93,7 +95,7 @@ _SPANS = "select slice split split_with_sizes unbind"
 def _read_spans(site: Site, x: Any, **arguments: Any) -> list[Any]:
     shapes = [type.shape for type in site.results]
     return [
-        reshape(read_span(x, *_span_of(site.step.name, x, shapes, i, **arguments)), shape)
+        reshape(read_span(x, *_span_of(site, site.step.name, x, shapes, i, **arguments)), shape)
         for i, shape in enumerate(shapes)
     ]
 
@@ -101,7 +103,7 @@ def _read_spans(site: Site, x: Any, **arguments: Any) -> list[Any]:
 @rule("select_scatter slice_scatter", Cost.CHEAP, linear_in="x src", moves_only=True)
 def _scatter_span(site: Site, x: Any, src: Any, **arguments: Any) -> Any:
     name = site.step.name.removesuffix("_scatter")
-    return _write_span(x, src, *_span_of(name, x, [src.shape], 0, **arguments))
+    return _write_span(x, src, *_span_of(site, name, x, [src.shape], 0, **arguments))
 
 
 def _read_at(flat: Any, shape: Shape, strides: Any, offset: Any) -> Any:
@@ -199,12 +201,21 @@ def _write_view(
         return transpose(part, inverse(_axes_of_transposition(x.ndim, **arguments)))
     if name in _SPANS.split():
         shapes = [type.shape for type in types]
-        return _write_span(x, part, *_span_of(name, x, shapes, position or 0, **arguments))
-    # The same view of the elements' numbers tells where each goes.
+        return _write_span(x, part, *_span_of(site, name, x, shapes, position or 0, **arguments))
+    return _write_elements(Site(site.translator, view, types), x, part, arguments)
+
+
+@rule("diagonal_scatter", Cost.CHEAP, linear_in="x src", moves_only=True)
+def _scatter_diagonal(site: Site, x: Any, src: Any, **arguments: Any) -> Any:
+    shown = Site(site.translator, Step("diagonal", {}, []), [type_of(src)])
+    return _write_elements(shown, x, as_array(src, x.dtype), arguments)
+
+
+def _write_elements(view: Site, x: Any, part: Any, arguments: dict[str, Any]) -> Any:
+    """The same view of the elements' numbers tells where each goes."""
     count = math.prod(x.shape)
     numbers = layout.reshape(elementwise.iota((count,), 0), x.shape)
-    shown = Site(site.translator, view, [ArrayType(types[0].shape, np.dtype(INT64))])
-    index = RULES[name].emit(shown, x=numbers, **arguments)
+    index = RULES[view.step.name].emit(view, x=numbers, **arguments)
     flat = layout.reshape(x, (count,))
     return layout.reshape(
         indexing.scatter("set", flat, part, [index], (tuple(range(part.ndim)),)), x.shape
