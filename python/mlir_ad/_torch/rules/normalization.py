@@ -66,9 +66,7 @@ def _times(x: Any, weight: Any) -> Any:
 
 
 def _statistics(site: Site, *arrays: Any) -> list[Any]:
-    return [
-        reshape(x, type.shape) for x, type in zip(arrays, site.results[1:], strict=True)
-    ]
+    return [reshape(x, type.shape) for x, type in zip(arrays, site.results[1:], strict=True)]
 
 
 @rule("native_layer_norm", Cost.CHEAP)

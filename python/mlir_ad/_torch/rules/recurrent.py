@@ -4,6 +4,7 @@ import operator
 from typing import Any
 
 from mlir_ad import lax, numpy as xp
+from mlir_ad._torch.derivatives import detach, with_value
 from mlir_ad._torch.rules.common import apply
 from mlir_ad._torch.storage_order import contract, reshape
 from mlir_ad._torch.table import Site, rule
@@ -21,15 +22,21 @@ def _lstm(site: Site, x: Any, hx_: Any, cx_: Any, reverse: bool, **given: Any) -
         inputs = apply(operator.add, inputs, given["weight2"] + given["weight3"])
     recurrence = given["weight1"]
 
-    def step(state: Any, row: Any) -> tuple[Any, Any]:
-        hidden, cell = state
-        enter, forget, new, leave = xp.split(row + contract(hidden, recurrence, "bh,gh->bg"), 4, 1)
+    def step(state: Any, rows: Any) -> tuple[Any, Any]:
+        (hidden, cell), (row, known) = state, rows
+        gates = row + contract(hidden, recurrence, "bh,gh->bg")
+        gates = gates if known is None else with_value(gates, known)
+        enter, forget, new, leave = xp.split(gates, 4, 1)
         cell = lax.logistic(forget) * cell + lax.logistic(enter) * xp.tanh(new)
         hidden = lax.logistic(leave) * xp.tanh(cell)
-        return (hidden, cell), hidden
+        return (hidden, cell), (hidden, gates)
 
     start = tuple(reshape(state, (x.shape[1], given["hidden_size"])) for state in (hx_, cx_))
-    last, outputs = lax.scan(step, start, site.keep(inputs), reverse=reverse)
+    last, (outputs, gates) = lax.scan(step, start, (inputs, None), reverse=reverse)
+    # Given the gates, the backward pass need not repeat a product of the forward pass.
+    gates = site.keep(detach(gates))
+    if site.translator.is_backward:
+        last, (outputs, _) = lax.scan(step, start, (inputs, gates), reverse=reverse)
     finals = (
         reshape(state, type.shape) for state, type in zip(last, site.results[1:], strict=False)
     )

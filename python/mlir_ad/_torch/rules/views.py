@@ -6,12 +6,19 @@ import operator
 from typing import Any
 
 from mlir_ad._core.array import type_of
-from mlir_ad._ir.sizes import Shape, from_end, is_one, larger, smaller
+from mlir_ad._ir.sizes import Shape, from_end, is_one, larger, same_size, smaller
 from mlir_ad._ir.types import INT64, is_inexact
 from mlir_ad._primitives import elementwise, indexing, layout
 from mlir_ad._primitives.indexing import Span
 from mlir_ad._torch.program import Step
-from mlir_ad._torch.rules.common import apply, as_array, axis_of, is_array, require_in_range, with_size
+from mlir_ad._torch.rules.common import (
+    apply,
+    as_array,
+    axis_of,
+    is_array,
+    require_in_range,
+    with_size,
+)
 from mlir_ad._torch.storage_order import broadcast, in_storage, pointwise, reshape, transpose
 from mlir_ad._torch.table import RULES, Cost, Site, layout_rule, rule
 from mlir_ad._torch.tensors import inverse
@@ -46,7 +53,7 @@ def _spans(shape: Shape, order: Any, axis: int, span: Span) -> list[Span]:
 
 
 def read_span(x: Any, axis: int, span: Span) -> Any:
-    if span.stride == 1 and span.length is x.shape[axis]:
+    if span.stride == 1 and same_size(span.length, x.shape[axis]):
         return x
     return in_storage(
         x, lambda stored, order: indexing.read_slice(stored, _spans(x.shape, order, axis, span))
@@ -69,7 +76,9 @@ def _start(position: Any, size: Any) -> Any:
     return larger(from_end(position or 0, size), 0)
 
 
-def _span_of(site: Site, name: str, x: Any, shapes: list[Shape], position: int, dim: int, **given: Any) -> Any:
+def _span_of(
+    site: Site, name: str, x: Any, shapes: list[Shape], position: int, dim: int, **given: Any
+) -> Any:
     """The axis and the span of a view, whose op has results of the given shapes."""
     axis = axis_of(dim, x)
     if name == "select" and is_array(index := given["index"]):
