@@ -11,6 +11,7 @@ from mlir_ad import tree
 from mlir_ad._core import trees
 from mlir_ad._torch.backend import FallbackWarning, Graph
 from mlir_ad._torch.tensors import to_numpy, to_torch
+from mlir_ad._transforms.batching import vmap
 from mlir_ad._transforms.derivatives import jvp, vjp
 from mlir_ad._transforms.jit import jit
 
@@ -62,18 +63,31 @@ def _derivative(
     return jit(derived)
 
 
+@functools.lru_cache(maxsize=256)
+def _batched(fun: _FlatFunction, axes: tuple[int | None, ...]) -> _FlatFunction:
+    return jit(vmap(fun, axes))
+
+
 class _Function(torch.autograd.Function):
     """Its backward pass is another such function, so derivatives of any order work."""
 
     @staticmethod
-    def forward(ctx: Any, fun: _FlatFunction, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        outputs = tuple(map(to_torch, fun(*map(to_numpy, tensors))))
-        ctx.fun, ctx.inexact = fun, [*map(_is_inexact, outputs)]
+    def forward(fun: _FlatFunction, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(map(to_torch, fun(*map(to_numpy, tensors))))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+        ctx.fun, *tensors = inputs
+        ctx.inexact = [*map(_is_inexact, outputs)]
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(*(x for x in outputs if not _is_inexact(x)))
-        return outputs
+
+    @staticmethod
+    def vmap(_: Any, axes: tuple[Any, ...], fun: _FlatFunction, *tensors: Any) -> tuple[Any, Any]:
+        outputs = _Function.apply(_batched(fun, axes[1:]), *tensors)
+        return outputs, (0,) * len(outputs)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
@@ -128,7 +142,7 @@ class _ClosedOverTensors(torch.overrides.TorchFunctionMode):
 
 
 def wrap(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """Makes a function of CPU tensors that autograd can differentiate, compiled as by `jit`.
+    """Makes a function of CPU tensors for autograd and `torch.func`, compiled as by `jit`.
 
     Arguments and results can be nested containers. Leaves that are no tensors are static. The
     backward pass runs `fun` again, fused with its adjoint. A tensor that requires grad must be an

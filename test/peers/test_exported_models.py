@@ -19,7 +19,7 @@ def needs(*modules: str) -> pytest.MarkDecorator:
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 
 
-@needs("torch_mlir", "timm", "transformers")
+@needs("torch", "timm", "transformers")
 def test_small_torch_models() -> None:
     example = Path(__file__).parents[2] / "examples/torch_models.py"
     subprocess.run([sys.executable, example, "--small", "resnet18", "distilgpt2"], check=True)

@@ -67,3 +67,30 @@ def test_closed_over_constant_is_refused_once_it_requires_grad():
     frozen.requires_grad_()
     with pytest.raises(TypeError, match="Pass the tensor as an argument"):
         f(x)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: torch.func.grad(f, (0, 1)),
+        torch.func.jacrev,
+        torch.func.jacfwd,
+        torch.func.hessian,
+        lambda f: lambda w, x: torch.func.jvp(f, (w, x), (w * 2, x * 3)),
+        lambda f: torch.func.vmap(torch.func.grad(f), (None, 0)),
+        lambda f: torch.func.grad(lambda w, x: torch.func.vmap(f, (1, None))(w, x).sum()),
+    ],
+)
+def test_under_torch_func(transform):
+    ours = wrap(lambda w, x: jnp.sum(jnp.tanh(x @ w) ** 2))
+    args = tensors((3, 2), (4, 3))
+    expected = transform(lambda w, x: torch.sum(torch.tanh(x @ w) ** 2))(*args)
+    torch.testing.assert_close(transform(ours)(*args), expected)
+
+
+def test_closing_over_a_tensor_that_torch_func_tracks():
+    def loss(w):
+        return wrap(lambda x: jnp.sum(x * w))(torch.ones(3))
+
+    with pytest.raises((TypeError, RuntimeError)):
+        torch.func.grad(loss)(torch.ones(3))

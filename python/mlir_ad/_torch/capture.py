@@ -24,6 +24,8 @@ from mlir_ad._torch.program import (
     variables_in,
 )
 from mlir_ad._torch.recording import Recorder, stored_like, variable_like
+from mlir_ad._torch.recurrent_layers import record_recurrent_layers
+from mlir_ad._torch.rules.recurrent import CELLS
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 #: These change what autograd does, or have other effects, without an op for the recorder to see.
@@ -54,6 +56,8 @@ class _Interpreter(torch.fx.Interpreter):  # type: ignore[misc]
         args, kwargs = self.fetch_args_kwargs_from_env(node)
         if name == "autograd_function_apply":
             return record_custom_function(self._recorder, self._run_graph, *args, **kwargs)
+        if name in CELLS and node.target is getattr(torch, name):
+            return record_recurrent_layers(self._recorder, name, *args, **kwargs)
         if isinstance(node.target, torch._ops.HigherOrderOperator):
             if name not in _CALLS:
                 raise UnsupportedError(f"the operator {name}")

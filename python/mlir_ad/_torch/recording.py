@@ -149,7 +149,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         symbols = expression.free_symbols & self._items.keys()
         return Formula(expression, {symbol: self._items[symbol] for symbol in symbols})
 
-    def _operand(self, value: Any) -> Any:
+    def operand(self, value: Any) -> Any:
         return self.read(value) if isinstance(value, torch.Tensor) else self.describe(value)
 
     def _overwrite(self, tensor: Any, value: Variable) -> None:
@@ -244,7 +244,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         result = op(*args, **kwargs)
         like = [*map(variable_like, tensors_in(result))]
         if name and arguments is not None:
-            return self.add_step(name, map_leaves(self._operand, arguments), like), result
+            return self.add_step(name, map_leaves(self.operand, arguments), like), result
         return self._decompose(op, args, kwargs, like), result
 
     def _decompose(

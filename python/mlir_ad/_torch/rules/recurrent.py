@@ -1,43 +1,56 @@
-"""One layer of an LSTM in one direction, as a loop."""
+"""One recurrent layer in one direction, as a loop."""
 
-import operator
 from typing import Any
 
-from mlir_ad import lax, numpy as xp
+from mlir_ad import lax, nn, numpy as xp
 from mlir_ad._torch.derivatives import detach, with_value
-from mlir_ad._torch.rules.common import apply
-from mlir_ad._torch.storage_order import contract, reshape
+from mlir_ad._torch.storage_order import contract
 from mlir_ad._torch.table import Site, rule
 
-_LSTM = 2
+
+def _lstm(row: Any, fed_back: Any, state: list[Any]) -> list[Any]:
+    enter, forget, new, leave = xp.split(row + fed_back, 4, 1)
+    cell = lax.logistic(forget) * state[1] + lax.logistic(enter) * xp.tanh(new)
+    return [lax.logistic(leave) * xp.tanh(cell), cell]
 
 
-@rule("mkldnn_rnn_layer")
-def _lstm(site: Site, x: Any, hx_: Any, cx_: Any, reverse: bool, **given: Any) -> list[Any]:
-    """`x` has its steps first, whatever `batch_first` says."""
-    if given["mode"] != _LSTM or given["batch_sizes"]:
-        raise NotImplementedError("it is no LSTM of sequences of one length")
-    inputs = contract(x, given["weight0"], "tbi,gi->tbg")
-    if given["has_biases"]:
-        inputs = apply(operator.add, inputs, given["weight2"] + given["weight3"])
-    recurrence = given["weight1"]
+def _gru(row: Any, fed_back: Any, state: list[Any]) -> list[Any]:
+    resets, updates, news = zip(xp.split(row, 3, 1), xp.split(fed_back, 3, 1), strict=True)
+    new = xp.tanh(news[0] + lax.logistic(resets[0] + resets[1]) * news[1])
+    return [new + lax.logistic(updates[0] + updates[1]) * (state[0] - new)]
 
-    def step(state: Any, rows: Any) -> tuple[Any, Any]:
-        (hidden, cell), (row, known) = state, rows
-        gates = row + contract(hidden, recurrence, "bh,gh->bg")
-        gates = gates if known is None else with_value(gates, known)
-        enter, forget, new, leave = xp.split(gates, 4, 1)
-        cell = lax.logistic(forget) * cell + lax.logistic(enter) * xp.tanh(new)
-        hidden = lax.logistic(leave) * xp.tanh(cell)
-        return (hidden, cell), (hidden, gates)
 
-    start = tuple(reshape(state, (x.shape[1], given["hidden_size"])) for state in (hx_, cx_))
-    last, (outputs, gates) = lax.scan(step, start, (inputs, None), reverse=reverse)
-    # Given the gates, the backward pass need not repeat a product of the forward pass.
-    gates = site.keep(detach(gates))
+CELLS = {
+    "gru": _gru,
+    "lstm": _lstm,
+    "rnn_relu": lambda row, fed_back, _: [nn.relu(row + fed_back)],
+    "rnn_tanh": lambda row, fed_back, _: [xp.tanh(row + fed_back)],
+}
+
+
+@rule("recurrence")
+def _recurrence(
+    site: Site,
+    kind: str,
+    rows: Any,
+    state: list[Any],
+    weight: Any,
+    bias: Any,
+    projection: Any,
+    reverse: bool,
+) -> list[Any]:
+    """The hidden state of each step, then the last state. `rows` are the weighted inputs."""
+
+    def step(state: list[Any], given: Any) -> tuple[Any, Any]:
+        row, known = given
+        product = contract(state[0], weight, "bh,gh->bg")
+        product = product if known is None else with_value(product, known)
+        hidden, *rest = CELLS[kind](row, product if bias is None else product + bias, state)
+        hidden = hidden if projection is None else contract(hidden, projection, "bh,ph->bp")
+        return [hidden, *rest], (hidden, product)
+
+    last, (outputs, products) = lax.scan(step, state, (rows, None), reverse=reverse)
+    products = site.keep(detach(products))
     if site.translator.is_backward:
-        last, (outputs, _) = lax.scan(step, start, (inputs, gates), reverse=reverse)
-    finals = (
-        reshape(state, type.shape) for state, type in zip(last, site.results[1:], strict=False)
-    )
-    return [outputs, *finals, None][: len(site.results)]
+        last, (outputs, _) = lax.scan(step, state, (rows, products), reverse=reverse)
+    return [outputs, *last]

@@ -1,0 +1,58 @@
+"""Layers and whole architectures, trained through the backend and eagerly."""
+
+import copy
+
+import pytest
+
+torch = pytest.importorskip("torch")
+from torch import nn  # noqa: E402
+from torch.nn.utils import parametrizations  # noqa: E402
+from torch_comparison import compile_whole, observe, randn  # noqa: E402
+
+
+def assert_trains_alike(model, *batches, **options):
+    ours = model.double().train()
+    theirs, compiled = copy.deepcopy(ours), compile_whole(ours, **options)
+    for args in batches:
+        torch.testing.assert_close(observe(compiled, args, ours), observe(theirs, args, theirs))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.LSTM(4, 6, 2, dropout=0.3, bidirectional=True, batch_first=True),
+        lambda: nn.LSTM(4, 6, bias=False, proj_size=3),
+        lambda: nn.GRU(4, 6, 2, dropout=0.3),
+        lambda: nn.RNN(4, 6, bidirectional=True),
+        lambda: nn.RNN(4, 6, nonlinearity="relu"),
+    ],
+)
+def test_recurrent_layers(make):
+    assert_trains_alike(make(), [randn(5, 3, 4)], [randn(7, 2, 4)])
+
+
+def test_transformer():
+    model = nn.Transformer(8, 2, 1, 1, 16, batch_first=True)
+    assert_trains_alike(model, [randn(3, 7, 8), randn(3, 5, 8)])
+
+
+def test_layers_of_image_models():
+    model = nn.Sequential(
+        parametrizations.spectral_norm(nn.Conv2d(3, 8, 4, 2, 1)),
+        nn.PReLU(8),
+        nn.ReflectionPad2d(1),
+        parametrizations.weight_norm(nn.Conv2d(8, 8, 3, groups=4, dilation=2)),
+        nn.GroupNorm(2, 8),
+        nn.PixelShuffle(2),
+        nn.ConvTranspose2d(2, 4, 3, 2, groups=2),
+        nn.MaxPool2d(3, 2, 1, ceil_mode=True),
+        nn.Upsample(scale_factor=1.5, mode="bilinear"),
+        nn.Dropout2d(0.2),
+        nn.AdaptiveAvgPool2d(7),
+    )
+    assert_trains_alike(model, [randn(3, 3, 16, 16)], [randn(5, 3, 16, 16)])
+
+
+@pytest.mark.parametrize(("rows", "padding"), [(12, 1), (11, (2, 0))])
+def test_convolution_in_pairs_of_rows(rows, padding):
+    assert_trains_alike(nn.Conv2d(64, 65, 3, padding=padding), [randn(2, 64, rows, 13)])
