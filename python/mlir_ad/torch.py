@@ -9,7 +9,7 @@ import torch
 
 from mlir_ad import tree
 from mlir_ad._core import trees
-from mlir_ad._torch.backend import FallbackWarning, Graph
+from mlir_ad._torch.errors import FallbackWarning
 from mlir_ad._torch.tensors import to_numpy, to_torch
 from mlir_ad._transforms.batching import vmap
 from mlir_ad._transforms.derivatives import jvp, vjp
@@ -25,6 +25,9 @@ def backend(graph: Any, inputs: Sequence[Any], **settings: Any) -> Callable[...,
 
     A graph that cannot be compiled runs eagerly, after a `FallbackWarning` that says why.
     """
+    # PyTorch's compiler takes seconds to import, and `wrap` does not need it.
+    from mlir_ad._torch.backend import Graph
+
     if settings.get("options"):
         raise ValueError(f"the mlir_ad backend has no options, but got {settings['options']}")
     return Graph(graph, inputs)

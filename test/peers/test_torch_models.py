@@ -56,3 +56,26 @@ def test_layers_of_image_models():
 @pytest.mark.parametrize(("rows", "padding"), [(12, 1), (11, (2, 0))])
 def test_convolution_in_pairs_of_rows(rows, padding):
     assert_trains_alike(nn.Conv2d(64, 65, 3, padding=padding), [randn(2, 64, rows, 13)])
+
+
+@pytest.mark.filterwarnings("error::mlir_ad.torch.FallbackWarning")
+@pytest.mark.parametrize("optimizer", [torch.optim.AdamW, torch.optim.SGD])
+def test_whole_training_step(optimizer):
+    def train(model, wrap):
+        update = optimizer(model.parameters(), lr=0.1, weight_decay=0.1, foreach=True)
+
+        @wrap
+        def step(x):
+            update.zero_grad()
+            model(x).tanh().sum().backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+            update.step()
+
+        for _ in range(3):
+            step(randn(5, 3, requires_grad=False))
+        return [*model.parameters()]
+
+    model = nn.Linear(3, 2).double()
+    expected = train(copy.deepcopy(model), lambda step: step)
+    actual = train(model, lambda step: compile_whole(step, fullgraph=False))
+    torch.testing.assert_close(actual, expected)

@@ -1,5 +1,6 @@
 """Compiles a graph of Dynamo, for all its sizes or for each, or leaves it to PyTorch."""
 
+import operator
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,25 +11,37 @@ from torch.autograd import forward_ad
 from mlir_ad import _native
 from mlir_ad._ir.errors import DynamicSizeError
 from mlir_ad._torch.capture import capture
+from mlir_ad._torch.errors import FallbackWarning, UnsupportedError
 from mlir_ad._torch.execution import CompiledGraph
-from mlir_ad._torch.program import UnsupportedError
 
 
-class FallbackWarning(UserWarning):
-    """A graph of `torch.compile` runs eagerly, because mlir_ad cannot compile it."""
-
-    __module__ = "mlir_ad.torch"
+def _lift_attributes(module: Any) -> tuple[Any, tuple[Any, ...]]:
+    """The tensors that a graph holds, as that of an optimizer does, become its last inputs."""
+    names = (node.target for node in module.graph.find_nodes(op="get_attr"))
+    attributes = {name: operator.attrgetter(name)(module) for name in names}
+    held = {name: x for name, x in attributes.items() if isinstance(x, torch.Tensor)}
+    if not held:
+        return module, ()
+    graph = torch.fx.Graph()
+    copies = {node: graph.node_copy(node) for node in module.graph.find_nodes(op="placeholder")}
+    inputs = {name: graph.placeholder(f"held_{i}") for i, name in enumerate(held)}
+    for node in module.graph.find_nodes(op="get_attr"):
+        if node.target in held:
+            copies[node] = inputs[node.target]
+    graph.output(graph.graph_copy(module.graph, copies))
+    return torch.fx.GraphModule(module, graph), tuple(held.values())
 
 
 class Graph:
     """What Dynamo calls in place of a graph."""
 
     def __init__(self, graph: Any, inputs: Sequence[Any]) -> None:
-        self._graph, self._has_warned = graph, False
+        self._graph, self._held = _lift_attributes(graph)
+        self._has_warned = False
         self._by_sizes: dict[Any, CompiledGraph | None] = {}
         self._select: Callable[[Sequence[Any]], CompiledGraph | None]
         try:
-            compiled = self._compile(inputs, keeps_symbols=True)
+            compiled = self._compile([*inputs, *self._held], keeps_symbols=True)
             self._select = lambda _: compiled
         except DynamicSizeError:
             self._select = self._specialize
@@ -44,7 +57,7 @@ class Graph:
 
     def _specialize(self, args: Sequence[Any]) -> CompiledGraph | None:
         key = tuple((x.shape, x.stride()) if isinstance(x, torch.Tensor) else x for x in args)
-        if key not in self._by_sizes and not self._has_warned:
+        if key not in self._by_sizes and None not in self._by_sizes.values():
             self._by_sizes[key] = self._compile(args, keeps_symbols=False)
         return self._by_sizes.get(key)
 
@@ -55,6 +68,7 @@ class Graph:
             warnings.warn(message, FallbackWarning, stacklevel=2)
 
     def __call__(self, *args: Any) -> Any:
+        args += self._held
         if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
             self._warn("a call under forward-mode AD or torch.func")
         elif compiled := self._select(args):

@@ -14,11 +14,11 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from mlir_ad._core.locations import Location
 from mlir_ad._torch.aliases import Slot
 from mlir_ad._torch.custom_functions import record_custom_function
+from mlir_ad._torch.errors import UnsupportedError
 from mlir_ad._torch.program import (
     Alias,
     Program,
     Stored,
-    UnsupportedError,
     Update,
     live_steps,
     variables_in,
@@ -26,19 +26,20 @@ from mlir_ad._torch.program import (
 from mlir_ad._torch.recording import Recorder, stored_like, variable_like
 from mlir_ad._torch.recurrent_layers import record_recurrent_layers
 from mlir_ad._torch.rules.recurrent import CELLS
+from mlir_ad._torch.table import words
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 #: These change what autograd does, or have other effects, without an op for the recorder to see.
-_UNSEEN = frozenset(
-    "_enter_dual_level _grad_increment_nesting _jvp_increment_nesting _set_fwd_grad_enabled "
-    "backward register_hook requires_grad_ retain_grad set_ _unsafe_set_version_counter "
-    "_autograd_grad".split()
+_UNSEEN = words(
+    "_enter_dual_level _grad_increment_nesting _jvp_increment_nesting "
+    "_set_fwd_grad_enabled backward register_hook requires_grad_ retain_grad set_ "
+    "_unsafe_set_version_counter _autograd_grad"
 )
 #: Each of these calls a graph once.
 _CALLS = frozenset(["tag_activation_checkpoint", "wrap", "wrap_activation_checkpoint"])
 
 
-class _Interpreter(torch.fx.Interpreter):  # type: ignore[misc]
+class _Interpreter(torch.fx.Interpreter):
     def __init__(self, graph: Any, recorder: Recorder) -> None:
         super().__init__(graph, garbage_collect_values=False)
         self.extra_traceback = False

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 from mlir_ad._torch.aliases import Slot
-from mlir_ad._torch.program import Step, UnsupportedError, Variable, live_steps
+from mlir_ad._torch.errors import UnsupportedError
+from mlir_ad._torch.program import Step, Variable, live_steps
 from mlir_ad._torch.recording import Recorder, tensors_in, variable_like
 
 
@@ -24,7 +25,7 @@ def record_custom_function(
         raise UnsupportedError("an autograd.Function with mark_dirty or set_output_grad_dtype")
     saved: list[Any] = []
 
-    class Recorded(torch.autograd.Function):  # type: ignore[misc]
+    class Recorded(torch.autograd.Function):
         """Gives the fake results the right `requires_grad`."""
 
         @staticmethod

@@ -16,7 +16,7 @@ def detach(x: Any) -> Any:
 
 
 def with_value(x: Any, value: Any) -> Any:
-    """`value`, with the derivative of `x`. Unless something else reads `x`, it is never computed."""
+    """`value`, with the derivative of `x`. `x` is computed only if something else reads it."""
     if not isinstance(x, Tracer) or not is_inexact(x.dtype):
         return value
     stored, order = storage_of(detach(value))

@@ -28,7 +28,7 @@ def _conjugate(array: np.ndarray) -> np.ndarray:
     return np.asarray(array.conj()) if array.dtype.kind == "c" else array
 
 
-class _Node(torch.autograd.Function):  # type: ignore[misc]
+class _Node(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, graph: "CompiledGraph", symbols: list[Any], *operands: Any) -> Any:
         results, residuals = graph.run_forward(symbols, operands)
@@ -121,6 +121,7 @@ class CompiledGraph:
         results = self.program.results
         return [*map(_load, arrays, results)], arrays[len(results) :]
 
+    @torch.compiler.disable
     def run_backward(
         self, symbols: list[Any], saved: Sequence[Any], cotangents: Sequence[Any]
     ) -> list[Any]:

@@ -42,10 +42,15 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "Identity": lambda x: x,
     "ToFloat": lambda x: x * 1.0,
     "OpaqueUnaryFn_sqrt": lambda x: _power(x, 0.5),
-    **dict.fromkeys(["Pow", "FloatPow", "PowByNatural"], _power),
-    **dict.fromkeys(["FloatTrueDiv", "IntTrueDiv"], operator.truediv),
-    **dict.fromkeys(["FloorDiv", "CleanDiv"], operator.floordiv),
-    **dict.fromkeys(["Mod", "PythonMod"], operator.mod),
+    "Pow": _power,
+    "FloatPow": _power,
+    "PowByNatural": _power,
+    "FloatTrueDiv": operator.truediv,
+    "IntTrueDiv": operator.truediv,
+    "FloorDiv": operator.floordiv,
+    "CleanDiv": operator.floordiv,
+    "Mod": operator.mod,
+    "PythonMod": operator.mod,
 }
 
 

@@ -9,29 +9,29 @@ from torch._decomp import decomposition_table
 
 from mlir_ad._torch import rules  # noqa: F401 (fills the table)
 from mlir_ad._torch.decompositions import OUR_DECOMPOSITIONS
-from mlir_ad._torch.table import RULES
+from mlir_ad._torch.table import RULES, words
 
 aten = torch.ops.aten
 
 #: The types of the results tell these, or they make no difference to a value.
-_WITHOUT_MEANING = frozenset(
-    "device dtype implicit layout memory_format non_blocking pin_memory sparse_grad".split()
+_WITHOUT_MEANING = words(
+    "device dtype implicit layout memory_format non_blocking pin_memory sparse_grad"
 )
 #: These read nothing of their tensor but its type.
-SHAPED_LIKE = frozenset(
-    "empty_like fill full_like new_empty new_empty_strided new_full new_ones new_zeros ones_like "
-    "zero zeros_like".split()
+SHAPED_LIKE = words(
+    "empty_like fill full_like new_empty new_empty_strided new_full new_ones new_zeros "
+    "ones_like zero zeros_like"
 )
 #: These draw from a distribution that no tensor's elements affect.
-_DRAWS = frozenset(
-    "bernoulli.p bernoulli_.float cauchy_ exponential_ geometric_ log_normal_ normal.float_float "
-    "normal_ rand rand_like randint randint_like.default randint_like.low_dtype randn randn_like "
-    "random_ randperm uniform_".split()
+_DRAWS = words(
+    "bernoulli.p bernoulli_.float cauchy_ exponential_ geometric_ log_normal_ "
+    "normal.float_float normal_ rand rand_like randint randint_like.default "
+    "randint_like.low_dtype randn randn_like random_ randperm uniform_"
 )
-_QUERIES = frozenset(
-    "device dim is_contiguous is_non_overlapping_and_dense is_same_size is_strides_like_format "
-    "layout numel size storage_offset stride sym_is_contiguous sym_numel sym_size "
-    "sym_storage_offset sym_stride _assert_tensor_metadata".split()
+_QUERIES = words(
+    "device dim is_contiguous is_non_overlapping_and_dense is_same_size "
+    "is_strides_like_format layout numel size storage_offset stride sym_is_contiguous "
+    "sym_numel sym_size sym_storage_offset sym_stride _assert_tensor_metadata"
 )
 
 
@@ -103,3 +103,17 @@ def without_mutation(op: Any) -> Any:
     overloads = [getattr(packet, x) for x in packet.overloads()] if packet else []
     pure = (x for x in overloads if not x._schema.is_mutable)
     return next((x for x in pure if _signature(x) == _signature(op)), None)
+
+
+@functools.cache
+def for_one_tensor(op: Any) -> Callable[..., Any] | None:
+    """What an op on lists, as optimizers use them, does to each of their tensors."""
+    name = short_name(op)
+    if not name.startswith("_foreach_") or written_outs(op):
+        return None
+    name = name.removeprefix("_foreach_")
+    if name.startswith("addc"):
+        packet = getattr(aten, name)
+        with_factor = lambda x, a, b, value=1: packet(x, a, b, value=value)  # noqa: E731
+        return None if op._overloadname == "Tensor" else with_factor
+    return getattr(aten, {"norm": "linalg_vector_norm"}.get(name, name), None)

@@ -10,13 +10,13 @@ import sympy
 from mlir_ad._core import options
 from mlir_ad._core.array import type_of
 from mlir_ad._core.compilation import compile_module, make_program
+from mlir_ad._core.dispatch import bind
 from mlir_ad._core.staging import stage
 from mlir_ad._ir.function import link
 from mlir_ad._ir.sizes import new_size
 from mlir_ad._ir.types import BOOL, INT64, ArrayType
 from mlir_ad._primitives import requests
 from mlir_ad._primitives.control import call_primitive
-from mlir_ad._core.dispatch import bind
 from mlir_ad._torch.formulas import trace_shape
 from mlir_ad._torch.program import Program, Stored, live_steps
 from mlir_ad._torch.residuals import choose_residuals
@@ -24,7 +24,7 @@ from mlir_ad._torch.storage_order import Order, from_storage, storage_of, transp
 from mlir_ad._torch.translator import ResidualKey, Translator, unavailable
 
 #: PyTorch multiplies plainly, so 0 times infinity is NaN, and it shares a tie of `amax` equally.
-_NUMERICS = {"strong_zero": False, "ties": "split"}
+_NUMERICS: dict[str, Any] = {"strong_zero": False, "ties": "split"}
 
 
 class _Function:
@@ -39,11 +39,14 @@ class _Function:
             return make_program(module, compiled, function.argument_types, function.result_types)
 
         pool = concurrent.futures.ThreadPoolExecutor(1)
-        self.compilation = pool.submit(compile)
+        self._compilation = pool.submit(compile)
         pool.shutdown(wait=False)
 
+    def wait(self) -> Any:
+        return self._compilation.result()
+
     def __call__(self, *arrays: Any) -> list[Any]:
-        return list(self.compilation.result()(*arrays, *self._captures))
+        return list(self.wait()(*arrays, *self._captures))
 
 
 class _Backward(NamedTuple):
@@ -74,8 +77,8 @@ class Passes:
         # The likely backward pass compiles meanwhile: that of the losses, or else of all results.
         active = [i for i, x in enumerate(program.results) if x.variable.is_active]
         if likely := [i for i in active if not program.results[i].order] or active:
-            self.backward(tuple(likely))
-        self.forward.compilation.result()
+            self.backward(tuple(likely)).function.wait()
+        self.forward.wait()
 
     def symbol_arrays(self, values: Mapping[sympy.Symbol, int]) -> list[Any]:
         sizes = [np.empty((values[symbol], 0), BOOL) for symbol in self._sizes]

@@ -12,10 +12,6 @@ from mlir_ad._core.locations import Location
 from mlir_ad._ir.types import DType
 
 
-class UnsupportedError(Exception):
-    """The graph must run eagerly. The message completes "cannot compile"."""
-
-
 @dataclasses.dataclass(eq=False)
 class Variable:
     #: Integers, and SymPy's expressions for dynamic sizes.

@@ -19,13 +19,13 @@ from mlir_ad._core.locations import Location
 from mlir_ad._ir.types import is_inexact
 from mlir_ad._torch import operators
 from mlir_ad._torch.aliases import Slot, View
+from mlir_ad._torch.errors import UnsupportedError
 from mlir_ad._torch.program import (
     Blank,
     Call,
     Formula,
     Step,
     Stored,
-    UnsupportedError,
     Variable,
     leaves_of,
     map_leaves,
@@ -71,7 +71,7 @@ def stored_like(variable: Variable, tensor: Any) -> Stored:
     return Stored(variable, tuple(sorted(range(tensor.ndim), key=lambda axis: -keys[axis + 1])))
 
 
-class Recorder(TorchDispatchMode):  # type: ignore[misc]
+class Recorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.steps: list[Step] = []
@@ -221,6 +221,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             result = op(*args)
             self.bind(result, Slot(self.slot_of(args[0]).value))
             return result
+        if single := operators.for_one_tensor(op):
+            return self._map_over_lists(op, single, args, kwargs)
         has_rule = operators.rule_name(op) is not None
         if not has_rule and op not in operators.OUR_DECOMPOSITIONS:
             if operators.is_composite(op):
@@ -239,7 +241,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _evaluate(self, op: Any, args: Any, kwargs: dict[str, Any]) -> tuple[list[Variable], Any]:
         name = operators.rule_name(op)
         arguments = operators.rule_arguments(op, args, kwargs) if name else None
-        if arguments is None and not operators.decomposition(op):
+        if arguments is None and (name or not operators.decomposition(op)):
             raise UnsupportedError(f"{op}" + " with these arguments" * bool(name))
         result = op(*args, **kwargs)
         like = [*map(variable_like, tensors_in(result))]
@@ -272,6 +274,13 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             value if value.dtype == wanted.dtype else self.add("_to_copy", wanted, x=value)
             for value, wanted in zip(values, like, strict=True)
         ]
+
+    def _map_over_lists(self, op: Any, single: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        count = len(next(x for x in args if isinstance(x, list)))
+        rows = zip(*(x if isinstance(x, list) else [x] * count for x in args), strict=True)
+        with self:
+            results = [single(*row, **kwargs) for row in rows]
+        return results if op._schema.returns else None
 
     def _view(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = operators.rule_name(op)

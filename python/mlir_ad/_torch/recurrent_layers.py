@@ -9,11 +9,12 @@ from typing import Any
 import torch
 
 from mlir_ad._torch.aliases import Slot
-from mlir_ad._torch.program import UnsupportedError, map_leaves
+from mlir_ad._torch.errors import UnsupportedError
+from mlir_ad._torch.program import map_leaves
 from mlir_ad._torch.recording import Recorder, tensors_in, variable_like
 
 
-class _Results(torch.autograd.Function):  # type: ignore[misc]
+class _Results(torch.autograd.Function):
     """Fake results of one recurrence, which require grad if an operand does."""
 
     @staticmethod

@@ -78,7 +78,7 @@ def reshape(x: Any, shape: Shape) -> Any:
     cuts = layout.common_groups(
         tuple(x.shape[i] for i in sources), tuple(shape[i] for i in targets)
     )
-    keys = {}
+    keys: dict[int, int] = {}
     for (start, first), (end, last) in itertools.pairwise(cuts):
         if any(places[b] != places[a] + 1 for a, b in itertools.pairwise(sources[start:end])):
             return layout.reshape(x, shape)

@@ -11,6 +11,10 @@ from mlir_ad._ir.types import ArrayType
 from mlir_ad._torch.program import Step, Variable
 
 
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 class Cost(enum.Enum):
     """What the backward pass would pay to compute an op's result again."""
 
@@ -79,7 +83,7 @@ def rule(
         declared = [*inspect.signature(emit).parameters.values()][1:]
         takes_all = any(p.kind is p.VAR_KEYWORD for p in declared)
         parameters = None if takes_all else frozenset(p.name for p in declared)
-        groups = tuple(frozenset(group.split()) for group in linear_in.split(","))
+        groups = tuple(map(words, linear_in.split(",")))
         RULES.update(dict.fromkeys(names.split(), Rule(emit, parameters, cost, groups, moves_only)))
         return emit
 

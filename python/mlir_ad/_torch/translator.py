@@ -13,8 +13,9 @@ from mlir_ad._ir.types import FLOAT32, ArrayType, is_inexact, kind_of
 from mlir_ad._primitives import elementwise, layout
 from mlir_ad._torch import storage_order
 from mlir_ad._torch.derivatives import with_value
+from mlir_ad._torch.errors import UnsupportedError
 from mlir_ad._torch.formulas import trace_formula, trace_shape
-from mlir_ad._torch.program import Formula, Step, UnsupportedError, Variable, map_leaves
+from mlir_ad._torch.program import Formula, Step, Variable, map_leaves
 from mlir_ad._torch.residuals import Residuals
 from mlir_ad._torch.table import RULES, Site
 

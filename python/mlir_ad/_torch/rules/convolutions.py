@@ -4,11 +4,11 @@ import operator
 from typing import Any
 
 from mlir_ad import lax
+from mlir_ad._ir.sizes import is_dynamic, is_static
 from mlir_ad._primitives import layout
+from mlir_ad._primitives.indexing import Span
 from mlir_ad._torch.rules.common import apply, as_array
 from mlir_ad._torch.rules.views import read_span
-from mlir_ad._primitives.indexing import Span
-from mlir_ad._ir.sizes import is_dynamic, is_static
 from mlir_ad._torch.storage_order import from_storage, reshape, transpose
 from mlir_ad._torch.table import Site, rule
 

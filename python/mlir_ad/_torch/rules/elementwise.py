@@ -23,7 +23,7 @@ from mlir_ad._torch.rules.common import (
     widened,
 )
 from mlir_ad._torch.storage_order import in_storage, pointwise
-from mlir_ad._torch.table import Cost, Site, rule
+from mlir_ad._torch.table import Cost, Site, rule, words
 from mlir_ad._torch.tensors import DTYPES, TORCH_DTYPES
 from mlir_ad.scipy import special
 
@@ -38,10 +38,12 @@ def _enter_unary(name: str, function: Callable[[Any], Any]) -> None:
 for _name, _function in {
     **{
         name: getattr(xp, name)
-        for name in "abs acos acosh angle asin asinh atan atanh ceil cos cosh exp exp2 expm1 floor "
-        "log log10 log1p log2 reciprocal sin sinc sinh sqrt tan tanh trunc".split()
+        for name in words(
+            "abs acos acosh angle asin asinh atan atanh ceil cos cosh exp exp2 expm1 floor log "
+            "log10 log1p log2 reciprocal sin sinc sinh sqrt tan tanh trunc"
+        )
     },
-    **{name: getattr(lax, name) for name in "digamma erf erfc lgamma rsqrt".split()},
+    **{name: getattr(lax, name) for name in words("digamma erf erfc lgamma rsqrt")},
     "conj_physical": xp.conj,
     "_conj_physical": xp.conj,
     "erfinv": lax.erf_inv,

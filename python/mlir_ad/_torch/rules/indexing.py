@@ -77,7 +77,7 @@ def _embedding(
 def _locate(
     site: Site, x: Any, indices: list[Any], wraps: bool = True
 ) -> tuple[list[Any], Any, Shape]:
-    """The index arrays, the sources and the shape of `x[indices]`, where None takes a whole axis."""
+    """The index arrays, the sources and the shape of `x[indices]`. None takes a whole axis."""
     axes = [axis for axis, index in enumerate(indices) if index is not None]
     arrays = [indices[axis] for axis in axes]
     if any(index.dtype.kind != "i" for index in arrays):

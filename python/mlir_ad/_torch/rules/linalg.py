@@ -79,7 +79,9 @@ def _solve(site: Site, A: Any, B: Any, left: bool, check_errors: bool) -> list[A
 @rule("linalg_cholesky_ex")
 def _cholesky(site: Site, x: Any, upper: bool, check_errors: bool) -> list[Any]:
     """The value reads one triangle, but the gradient is symmetric."""
-    symmetric = with_value((x + xp.conj(xp.swapaxes(x, -1, -2))) / 2, x)
+    if x.dtype.kind == "c":
+        raise NotImplementedError("it is complex")
+    symmetric = with_value((x + xp.swapaxes(x, -1, -2)) / 2, x)
     factor = xp.linalg.cholesky(symmetric, upper=upper, symmetrize_input=False)
     return [factor, _failures(site, factor, x, check_errors)]
 

@@ -163,6 +163,8 @@ def finite_maximum(site: Site, x: Any, axes: list[int]) -> Any:
 
 @rule("logsumexp")
 def _logsumexp(site: Site, x: Any, dim: Any, keepdim: bool) -> Any:
+    if x.dtype.kind == "c":
+        raise NotImplementedError("it is complex")
     x, axes = _in_result_type(site, x), axes_of(dim, x)
     shift = finite_maximum(site, x, axes)
     total = site.keep(reduce("sum", pointwise(lambda a, m: (a - m).math("exp"), x, shift), axes))
