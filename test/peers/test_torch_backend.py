@@ -369,10 +369,15 @@ def test_sizes_that_cannot_stay_dynamic_compile_for_each():
         torch.testing.assert_close(observe(compiled, args), observe(pooled, args))
 
 
-def test_numbers_that_change():
-    def scaled(x, scale, count):
-        return F.leaky_relu(x * scale + count, scale) / (scale + 1)
-
+@pytest.mark.parametrize(
+    "scaled",
+    [
+        lambda x, scale, count: F.leaky_relu(x * scale + count, scale) / (scale + 1) + scale,
+        lambda x, scale, count: F.dropout(x, scale / 4).sub(x.exp(), alpha=scale) * count,
+        lambda x, scale, count: x.abs() ** scale + x.norm(scale + 1) + x.roll(count),
+    ],
+)
+def test_numbers_that_change(scaled):
     compiled = compile_whole(scaled)
     for scale, count in (0.5, 2), (0.25, -3), (3.0, 4), (0.125, 7):
         args = randn(3), scale, count

@@ -58,9 +58,17 @@ def test_convolution_in_pairs_of_rows(rows, padding):
     assert_trains_alike(nn.Conv2d(64, 65, 3, padding=padding), [randn(2, 64, rows, 13)])
 
 
+@pytest.fixture
+def float64_by_default():
+    """A compiled optimizer counts its steps in the default type."""
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
 @pytest.mark.filterwarnings("error::mlir_ad.torch.FallbackWarning")
 @pytest.mark.parametrize("optimizer", [torch.optim.AdamW, torch.optim.SGD])
-def test_whole_training_step(optimizer):
+def test_whole_training_step(optimizer, float64_by_default):
     def train(model, wrap):
         update = optimizer(model.parameters(), lr=0.1, weight_decay=0.1, foreach=True)
 
@@ -75,7 +83,7 @@ def test_whole_training_step(optimizer):
             step(randn(5, 3, requires_grad=False))
         return [*model.parameters()]
 
-    model = nn.Linear(3, 2).double()
+    model = nn.Linear(3, 2)
     expected = train(copy.deepcopy(model), lambda step: step)
     actual = train(model, lambda step: compile_whole(step, fullgraph=False))
     torch.testing.assert_close(actual, expected)

@@ -13,6 +13,10 @@ from mlir_ad._ir.errors import DynamicSizeError
 from mlir_ad._torch.capture import capture
 from mlir_ad._torch.errors import FallbackWarning, UnsupportedError
 from mlir_ad._torch.execution import CompiledGraph
+from mlir_ad._torch.tensors import to_numpy
+
+#: A size or a number that differs in every call must not cost a compilation each time.
+_MOST_VERSIONS = 32
 
 
 def _lift_attributes(module: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -38,6 +42,14 @@ class Graph:
     def __init__(self, graph: Any, inputs: Sequence[Any]) -> None:
         self._graph, self._held = _lift_attributes(graph)
         self._has_warned = False
+        #: Dynamo passes a float that may change as a tensor, of which the graph takes the item.
+        self._numbers = {
+            i
+            for i, node in enumerate(graph.graph.find_nodes(op="placeholder"))
+            if node.users
+            and all(user.target == "item" for user in node.users)
+            and inputs[i].dtype == torch.float64
+        }
         self._by_sizes: dict[Any, CompiledGraph | None] = {}
         self._select: Callable[[Sequence[Any]], CompiledGraph | None]
         try:
@@ -50,15 +62,20 @@ class Graph:
         try:
             return CompiledGraph(capture(self._graph, inputs, keeps_symbols))
         except (UnsupportedError, _native.CompileError, DynamicSizeError) as error:
-            if keeps_symbols and any(isinstance(x, torch.SymInt) for x in inputs):
+            is_dynamic = self._numbers or any(isinstance(x, torch.SymInt) for x in inputs)
+            if keeps_symbols and is_dynamic:
                 raise DynamicSizeError(str(error)) from error
             self._warn(str(error))
             return None
 
     def _specialize(self, args: Sequence[Any]) -> CompiledGraph | None:
-        key = tuple((x.shape, x.stride()) if isinstance(x, torch.Tensor) else x for x in args)
+        given = [to_numpy(x)[()] if i in self._numbers else x for i, x in enumerate(args)]
+        key = tuple((x.shape, x.stride()) if torch.is_tensor(x) else repr(x) for x in given)
         if key not in self._by_sizes and None not in self._by_sizes.values():
-            self._by_sizes[key] = self._compile(args, keeps_symbols=False)
+            if len(self._by_sizes) < _MOST_VERSIONS:
+                self._by_sizes[key] = self._compile(given, keeps_symbols=False)
+            else:
+                self._warn(f"more than {_MOST_VERSIONS} versions of one graph")
         return self._by_sizes.get(key)
 
     def _warn(self, what: str) -> None:

@@ -77,7 +77,7 @@ class Translator:
 
         def read(x: Any) -> Any:
             if isinstance(x, Formula):
-                items = {symbol: _as_number(values[v]) for symbol, v in x.items.items()}
+                items = {symbol: _as_number(read(v)) for symbol, v in x.items.items()}
                 return trace_formula(x.expression, {**self._symbols, **items})
             if not isinstance(x, Variable):
                 return x
