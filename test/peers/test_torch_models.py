@@ -36,6 +36,21 @@ def test_transformer():
     assert_trains_alike(model, [randn(3, 7, 8), randn(3, 5, 8)])
 
 
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_transformer_in_inference(norm_first):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, norm_first=norm_first)
+    layer.double().eval()
+    padding = torch.arange(5) >= torch.tensor([[5], [3]])
+    future = torch.ones(5, 5, dtype=torch.bool).triu(1)
+
+    def infer(x):
+        attended = layer.self_attn(x, x, x, padding)
+        return layer(x), layer(x, None, padding), layer(x, future, padding), attended
+
+    with torch.no_grad():
+        torch.testing.assert_close(compile_whole(infer)(randn(2, 5, 8)), infer(randn(2, 5, 8)))
+
+
 def test_layers_of_image_models():
     model = nn.Sequential(
         parametrizations.spectral_norm(nn.Conv2d(3, 8, 4, 2, 1)),

@@ -3,10 +3,12 @@
 A decomposition may leave out the last results, if only PyTorch's own backward pass reads them.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.nn.functional import layer_norm, linear
 
 aten = torch.ops.aten
 
@@ -144,3 +146,54 @@ def _embedding_bag(
         sizes = bags.new_zeros(offsets.shape).index_add(0, bags, counts.long())
         totals = totals / sizes.clamp(min=1)[:, None]
     return totals[:-1] if include_last_offset else totals
+
+
+@_decomposes(aten._native_multi_head_attention.default)
+def _multi_head_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    width: int,
+    heads: int,
+    in_weight: Any,
+    in_bias: Any,
+    out_weight: Any,
+    out_bias: Any,
+    mask: Any = None,
+    need_weights: bool = True,
+    averages_weights: bool = True,
+    mask_type: int | None = None,
+) -> Any:
+    """What `nn.MultiheadAttention` calls for inference. A mask of type 1 marks padding."""
+    parts = zip((query, key, value), in_weight.chunk(3), in_bias.chunk(3), strict=True)
+    q, k, v = (linear(*part).unflatten(2, (heads, -1)).transpose(1, 2) for part in parts)
+    scores = (q * (width // heads) ** -0.5) @ k.mT
+    if mask is not None:
+        hidden = mask[:, None, None] if mask_type == 1 else mask
+        scores = scores.masked_fill(hidden.bool(), -math.inf)
+    weights = scores.softmax(-1)
+    result = linear((weights @ v).transpose(1, 2).flatten(2), out_weight, out_bias)
+    if not need_weights:
+        return result
+    return result, weights.mean(1) if averages_weights else weights
+
+
+@_decomposes(aten._transformer_encoder_layer_fwd.default)
+def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
+    """What `nn.TransformerEncoderLayer` calls for inference."""
+    attention, (uses_gelu, normalizes_first, eps), norms = rest[:4], rest[4:7], rest[7:11]
+    first, second, (mask, mask_type) = rest[11:13], rest[13:15], (*rest[15:], None, None)[:2]
+
+    def attend(x: Any) -> Any:
+        arguments = width, heads, *attention, mask, False, False, mask_type
+        return _multi_head_attention(x, x, x, *arguments)
+
+    def feed_forward(x: Any) -> Any:
+        return linear((aten.gelu if uses_gelu else aten.relu)(linear(x, *first)), *second)
+
+    for block, norm in (attend, norms[:2]), (feed_forward, norms[2:]):
+        if normalizes_first:
+            x = x + block(layer_norm(x, [width], *norm, eps))
+        else:
+            x = layer_norm(x + block(x), [width], *norm, eps)
+    return x
