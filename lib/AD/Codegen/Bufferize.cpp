@@ -5,6 +5,7 @@
 #include "AD/Upstream/OneShot.h"
 #include "Fusion/Shapes.h"
 #include "IR/KernelOps.h"
+#include "UpdateChains.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -30,16 +31,16 @@ void allocateForEachUse(tensor::EmptyOp empty) {
 }
 
 /// Kernels, routines and the host take dense arrays only.
-void makeOperandsDense(DestinationStyleOpInterface op) {
+void makeOperandsDense(Operation *op) {
   for (OpOperand &operand : op->getOpOperands()) {
     Value strided = operand.get();
     if (isDense(strided))
       continue;
     OpBuilder builder(op);
-    operand.set(createDenseCopy(builder, op.getLoc(), strided));
+    operand.set(createDenseCopy(builder, op->getLoc(), strided));
     builder.setInsertionPointAfter(op);
-    if (op.isDpsInit(&operand))
-      (void)copyBuffer(builder, op.getLoc(), operand.get(), strided);
+    if (auto update = dyn_cast<DestinationStyleOpInterface>(op); update && update.isDpsInit(&operand))
+      (void)copyBuffer(builder, op->getLoc(), operand.get(), strided);
   }
 }
 
@@ -83,13 +84,15 @@ LogicalResult bufferize(ModuleOp module) {
   options.allowReturnAllocsFromLoops = true;
   options.setFunctionBoundaryTypeConversion(bufferization::LayoutMapOption::IdentityLayoutMap);
   options.memCpyFn = copyBuffer;
+  UpdateChains chains(module);
   if (failed(bufferizeSoundly(module, options)))
     return failure();
+  chains.connect();
 
   IRRewriter rewriter(module.getContext());
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
-    if (isKernel(op) || isa<kernel::HostCallOp, kernel::RoutineOp>(op))
-      makeOperandsDense(cast<DestinationStyleOpInterface>(op));
+    if (isKernel(op) || isa<kernel::HostCallOp, kernel::RoutineOp, kernel::LoadOp, kernel::StoreOp>(op))
+      makeOperandsDense(op);
     if (auto forall = dyn_cast<scf::ForallOp>(op))
       return scf::forallToForLoop(rewriter, forall);
     if (auto moved = dyn_cast<memref::CopyOp>(op)) {

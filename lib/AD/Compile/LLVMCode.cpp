@@ -13,7 +13,7 @@ namespace mlir::ad {
 
 /// The code is already tiled and vectorized. A full pipeline takes ten times as long, for nothing.
 constexpr StringLiteral passes =
-    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "function(lower-expect,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(loop-rotate,licm),early-cse)";
 
 FailureOr<LLVMCode> LLVMCode::translate(ModuleOp module) {
@@ -36,6 +36,7 @@ std::string LLVMCode::finish(const Target &target, std::optional<llvm::CodeGenFi
   module->setDataLayout(machine->createDataLayout());
   for (llvm::Function &function : *module) {
     function.setDoesNotThrow();
+    if (getenv("TUNE")) function.addFnAttr("tune-cpu", getenv("TUNE"));
     // Or LLVM would split each vector in two, on some processors.
     function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vectorBytes));
   }

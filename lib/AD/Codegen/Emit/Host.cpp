@@ -87,10 +87,25 @@ public:
 private:
   Value shapeField(Value array) { return code.atByte(array, int64_t(offsetof(AdArray, shape))); }
 
+  /// Among the ops of the entry block.
+  Operation *firstUserOf(Value value, const DenseMap<Operation *, size_t> &positions) {
+    Operation *first = function.front().getTerminator();
+    for (Operation *user : value.getUsers())
+      if (Operation *top = function.front().findAncestorOpInBlock(*user);
+          top && positions.lookup(top) < positions.lookup(first))
+        first = top;
+    return first;
+  }
+
   void loadArguments(ValueRange arguments) {
+    DenseMap<Operation *, size_t> positions;
+    for (auto [position, op] : llvm::enumerate(function.front()))
+      positions[&op] = position;
     for (auto [position, argument] : llvm::enumerate(arguments)) {
       if (argument.use_empty())
         continue;
+      // Thousands of pointers that all live from the entry on are slow to compile.
+      code.setInsertionPoint(firstUserOf(argument, positions));
       Value array = arrayAt(code, code.argument(1), position);
       Value data = code.load(code.pointerType(), array);
       auto type = dyn_cast<MemRefType>(argument.getType());
@@ -193,6 +208,10 @@ private:
     return described;
   }
 
+  Value addressOf(Value array, Value offset) {
+    return code.at(arrays.pointerOf(array), getElementTypeOrSelf(array), Size(offset));
+  }
+
   void emit(Operation *op) {
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](memref::AllocOp alloc) {
@@ -212,6 +231,15 @@ private:
           hasKernels &= succeeded(kernels.emitLaunch(code, launch, operands, closure));
           launches.push_back(launch);
           launch->setOperands({});
+        })
+        .Case([&](kernel::LoadOp load) {
+          load.replaceAllUsesWith(
+              arrays.loadScalar(load.getType(), addressOf(load.getArray(), load.getOffset())));
+          replaced.push_back(op);
+        })
+        .Case([&](kernel::StoreOp store) {
+          arrays.storeScalar(store.getVector(), addressOf(store.getArray(), store.getOffset()));
+          replaced.push_back(op);
         })
         .Case([&](kernel::HostCallOp call) {
           code.callBack(offsetof(AdContext, callHost),

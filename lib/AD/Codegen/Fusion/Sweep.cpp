@@ -9,9 +9,13 @@ namespace mlir::ad::codegen {
 namespace {
 
 /// Each task keeps a sum of its own of up to this size.
-constexpr double maxPartialBytes = l2Bytes / 2.0;
-/// A matrix that every tile multiplies by must stay in cache.
-constexpr double maxSharedBytes = l2Bytes / 4.0;
+constexpr double maxPartialBytes = 512 << 10;
+/// A matrix that every tile multiplies by must stay in cache. Storing what lies between two stages
+/// costs more than reading it from half of a small one.
+constexpr double maxSharedBytes = 256 << 10;
+/// A kernel has no more tasks than its shared loop has steps, so a heavy nest needs enough of them.
+/// This does not depend on the number of threads, and so neither do the kernels.
+const double heavyCycles = 80000, fewestHeavySteps = getenv("FHS") ? atof(getenv("FHS")) : 16;
 constexpr size_t maxStages = 200;
 /// This bounds a kernel's code, since LLVM takes time quadratic in the size of a function.
 constexpr double maxBodyCycles = 4000;
@@ -78,9 +82,8 @@ private:
     if (!isNew || !canSweep(program, nest, loop))
       return entry->second;
     LoopSpace space = program.spaceOf(nest);
-    double steps = nest.sizes[loop].estimate(), threads = program.target.threads;
-    if (estimateCycles(nest, space, program.target) > 4 * cyclesPerTask &&
-        steps / (std::ceil(steps / threads) * threads) < 0.8)
+    double steps = nest.sizes[loop].estimate();
+    if (steps < fewestHeavySteps && estimateCycles(nest, space, program.target) > heavyCycles)
       return false;
     // Tiles of the loop along which an array is contiguous would be short runs.
     auto isCutAcross = [&](const Access &access) {
@@ -178,6 +181,19 @@ private:
             }));
   }
 
+  /// True if `consumer` only adds more terms to a sum of which each task has its own.
+  bool continuesSum(const Nest &producer, Value array, const Nest &consumer) {
+    if (llvm::is_contained(consumer.inputs(), array) ||
+        rowsReached(program, producer, array, *producer.swept) ||
+        rowsReached(program, consumer, array, *consumer.swept))
+      return false;
+    SmallVector<Combiner> combiners;
+    for (const Write &write : llvm::concat<const Write>(producer.writes, consumer.writes))
+      if (write.array == array || program.destinationOf(write.array) == array)
+        combiners.push_back(write.combiner);
+    return llvm::all_equal(combiners);
+  }
+
   /// True if all that `consumers` take from `producers` is in the rows of the same tile.
   bool canFollow(ArrayRef<Nest *> producers, ArrayRef<Nest *> consumers) {
     auto consumersOf = [&](Value tensor) {
@@ -195,7 +211,8 @@ private:
           auto updates = llvm::count_if(consumer->outputs(), [&](Value result) {
             return program.destinationOf(result) == array;
           });
-          if (!agree({producer, *producer->swept}, {consumer, *consumer->swept}, array) ||
+          if (!(agree({producer, *producer->swept}, {consumer, *consumer->swept}, array) ||
+                continuesSum(*producer, array, *consumer)) ||
               updates > 1 || (updates == 1 && !isLastUse(consumer, array)))
             return false;
         }
