@@ -1,5 +1,9 @@
 # The package that find_package(AD) finds. It has the targets that add_subdirectory gives.
 
+if(AD_SELF_CONTAINED)
+  return() # Only the extension can be linked.
+endif()
+
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 

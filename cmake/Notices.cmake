@@ -3,8 +3,8 @@
 set(AD_NOTICES "" CACHE PATH "A folder of further notices, for parts that are not Debian's")
 
 set(notices ${SKBUILD_METADATA_DIR}/licenses)
-# LLVM's file covers MLIR and libomp too, and lists the code of others inside them. GCC's covers
-# the parts of libgcc and libstdc++ that are linked in.
+# LLVM's file covers MLIR too, and lists the code of others inside them. GCC's covers the parts of
+# libgcc and libstdc++ that are linked in.
 set(names LLVM zstd GCC Apache-2.0 GPL-3)
 set(files doc/libllvm22/copyright doc/libzstd-dev/copyright doc/libgcc-s1/copyright
           common-licenses/Apache-2.0 common-licenses/GPL-3)

@@ -11,6 +11,8 @@ set(LLVM_LIBRARY_DIR ${prefix}lib)
 
 add_executable(mlir-tblgen IMPORTED)
 set_target_properties(mlir-tblgen PROPERTIES IMPORTED_LOCATION ${prefix}bin/mlir-tblgen)
+add_library(MLIRCAPIIR STATIC IMPORTED)
+set_target_properties(MLIRCAPIIR PROPERTIES IMPORTED_LOCATION ${prefix}lib/libMLIRCAPIIR.a)
 
 # lld takes archives in any order, and from each only what is used.
 file(GLOB AD_UPSTREAM_ARCHIVES ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)

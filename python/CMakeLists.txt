@@ -24,8 +24,6 @@ if(AD_SELF_CONTAINED)
   find_library(AD_ZSTD libzstd.a REQUIRED HINTS ${LLVM_LIBRARY_DIR})
   # Debian's archive of zlib is not position-independent, and every system has the shared one.
   find_library(AD_ZLIB z REQUIRED HINTS ${LLVM_LIBRARY_DIR})
-  find_library(AD_OPENMP NAMES libomp.so.5 libomp.so NAMES_PER_DIR REQUIRED
-               HINTS ${LLVM_LIBRARY_DIR})
   target_link_libraries(_native PRIVATE ${AD_UPSTREAM_ARCHIVES} ${AD_ZSTD} ${AD_ZLIB})
   # Another library in the process may hold another LLVM, or another C++ library. So no symbol is
   # shared, and neither are pybind11's tables, which hold containers and exception handlers.
@@ -33,9 +31,6 @@ if(AD_SELF_CONTAINED)
   target_link_options(_native PRIVATE
     LINKER:--gc-sections,--as-needed,-s,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
   target_compile_definitions(_native PRIVATE PYBIND11_COMPILER_TYPE="mlir_ad")
-  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
-  file(REAL_PATH ${AD_OPENMP} openmp)
-  install(FILES ${openmp} DESTINATION mlir_ad RENAME libomp.so.5 COMPONENT python)
   if(SKBUILD)
     include(../cmake/Notices.cmake)
   endif()

@@ -168,8 +168,7 @@ def wrap(fun: Callable[..., Any]) -> Callable[..., Any]:
 
         return jit(flat_function), result_structure
 
-    @functools.wraps(fun, updated=())
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
+    def run(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = tree.flatten((args, kwargs))
         leaves = [torch.tensor(x) if isinstance(x, np.ndarray) else x for x in leaves]
         others = tuple(None if isinstance(x, torch.Tensor) else x for x in leaves)
@@ -179,5 +178,10 @@ def wrap(fun: Callable[..., Any]) -> Callable[..., Any]:
         outputs = _Function.apply(flat_function, *tensors)
         closed_over.require_constant()
         return tree.unflatten(result_structure[0], outputs)
+
+    @functools.wraps(fun, updated=())
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        untraced = torch.compiler.disable(run) if torch.compiler.is_compiling() else run
+        return untraced(*args, **kwargs)
 
     return wrapped

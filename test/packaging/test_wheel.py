@@ -48,5 +48,10 @@ def test_command(environment):
 
 def test_needs_no_llvm_on_the_machine(environment):
     loaded = run(environment / "bin/python", "-c", LIBRARIES_AFTER_A_PARALLEL_CALL)
-    assert "site-packages/mlir_ad/libomp.so.5" in loaded
-    assert not re.search(r"libLLVM|libMLIR|/llvm-", loaded)
+    assert not re.search(r"libLLVM|libMLIR|libomp|/llvm-", loaded)
+
+
+def test_holds_notices_and_registers_its_backend(environment):
+    (metadata,) = environment.glob("lib/*/site-packages/mlir_ad-*.dist-info")
+    assert "LLVM Exceptions" in (metadata / "licenses/LLVM.txt").read_text()
+    assert "mlir_ad = mlir_ad.torch:backend" in (metadata / "entry_points.txt").read_text()

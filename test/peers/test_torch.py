@@ -94,3 +94,10 @@ def test_closing_over_a_tensor_that_torch_func_tracks():
 
     with pytest.raises((TypeError, RuntimeError)):
         torch.func.grad(loss)(torch.ones(3))
+
+
+def test_inside_torch_compile():
+    sine = wrap(jnp.sin)
+    (x,) = tensors(3)
+    torch.compile(lambda x: sine(2 * x).sum(), backend="eager")(x).backward()
+    torch.testing.assert_close(x.grad, 2 * torch.cos(2 * x))

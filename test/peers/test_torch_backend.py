@@ -165,6 +165,13 @@ def test_slopes_at_kinks():
     assert_same(kinks, x, x.detach().flip(0).requires_grad_())
 
 
+@pytest.mark.parametrize("size", [3, 7])
+def test_max_pool_prefers_an_element_to_the_padding(size):
+    x = randn(2, 12, 12).detach().round()
+    x[0, :6, :6], x[1, 5, 5] = -torch.inf, torch.nan
+    assert_same(lambda x: F.max_pool2d(x, size, 2, 1, return_indices=True), x.requires_grad_())
+
+
 def test_large_arguments_give_finite_gradients():
     def saturated(x):
         functions = F.softplus, F.mish, F.elu, F.celu, F.silu, F.gelu, F.logsigmoid, torch.sigmoid

@@ -5,6 +5,7 @@ import copy
 import pytest
 
 torch = pytest.importorskip("torch")
+from running_examples import EXAMPLES, run_snippets  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.nn.utils import parametrizations  # noqa: E402
 from torch_comparison import compile_whole, observe, randn  # noqa: E402
@@ -102,3 +103,8 @@ def test_whole_training_step(optimizer, float64_by_default):
     expected = train(copy.deepcopy(model), lambda step: step)
     actual = train(model, lambda step: compile_whole(step, fullgraph=False))
     torch.testing.assert_close(actual, expected)
+
+
+@pytest.mark.filterwarnings("error::mlir_ad.torch.FallbackWarning")
+def test_snippets_of_the_manual():
+    run_snippets(EXAMPLES.parent / "docs/pytorch.md")

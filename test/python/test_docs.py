@@ -9,13 +9,13 @@ ROOT = Path(__file__).parents[2]
 PAGES = [
     page
     for page in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text() and page.name != "jax.md"
+    if "```python" in page.read_text() and page.name not in ("jax.md", "pytorch.md")
 ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_run(page):
-    """Those that need JAX are run with the peers."""
+    """Those that need JAX or PyTorch are run with the peers."""
     run_snippets(page, lambda snippet: "import jax" not in snippet)
 
 

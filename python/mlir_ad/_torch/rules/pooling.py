@@ -1,5 +1,6 @@
 """Pooling over the last axes."""
 
+import functools
 import itertools
 import math
 import operator
@@ -7,16 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlir_ad import numpy as xp
 from mlir_ad._ir.scalar import Scalar
 from mlir_ad._ir.types import INT32, INT64
-from mlir_ad._primitives import indexing, layout, reduction
+from mlir_ad._primitives import elementwise, indexing, layout, reduction
 from mlir_ad._primitives.indexing import Span
 from mlir_ad._torch.derivatives import detach
 from mlir_ad._torch.rules.common import apply, as_array, positions, where
 from mlir_ad._torch.rules.convolutions import per_axis
 from mlir_ad._torch.rules.creation import pad
-from mlir_ad._torch.storage_order import in_storage, pointwise, reduce
+from mlir_ad._torch.storage_order import in_storage, pointwise, reduce, reshape
 from mlir_ad._torch.table import Site, rule
+
+#: A maximum over up to this many places is unrolled, which is faster than a search and a scatter.
+_MOST_TAPS = 27
 
 
 class _Window(NamedTuple):
@@ -74,53 +79,88 @@ def _taps(x: Any, windows: list[_Window]) -> list[Any]:
     return [*map(tap, itertools.product(*(range(w.size) for w in windows)))]
 
 
+def _first_inside(windows: list[_Window]) -> Any:
+    """For each window, the number of its first place that is no padding."""
+    number = as_array(0, INT32)
+    for axis, w in enumerate(windows):
+        starts = elementwise.iota((w.count, *[1] * (len(windows) - axis - 1)), 0, INT32)
+
+        def step(number: Scalar, i: Scalar, w: _Window = w) -> Scalar:
+            outside = (w.padding - i * w.stride).maximum(0)
+            return number * w.size + (outside + (w.dilation - 1)) / w.dilation
+
+        number = pointwise(step, number, starts)
+    return number
+
+
+def _winner_among_taps(*operands: Scalar) -> Scalar:
+    """PyTorch's own loop. The last operand is the number to start from."""
+    *elements, number = operands
+    best = elements[0].like(reduction.identity("max", elements[0].dtype))
+    for i, element in enumerate(elements):
+        wins = (element > best) | element.differs(element)
+        best, number = wins.select(element, best), wins.select(i, number)
+    return number
+
+
+def _chosen_tap(number: Scalar, *elements: Scalar) -> Scalar:
+    result = elements[0]
+    for i, element in enumerate(elements[1:], 1):
+        result = number.equals(i).select(element, result)
+    return result
+
+
+def _winner_in_large_windows(padded: Any, windows: list[_Window], first: Any) -> Any:
+    leading, rank = padded.shape[: -len(windows)], len(windows)
+    places, sources = [], []
+    for axis, w in enumerate(windows, len(leading)):
+        start, offset = (elementwise.iota((w.count, w.size), i) for i in (0, 1))
+        places.append(start * w.stride + offset * w.dilation)
+        sources.append((axis, axis + rank))
+    shape = (*leading, *(w.count for w in windows))
+    sizes = [w.size for w in windows]
+    taken = indexing.gather(padded, places, (*range(len(leading)), *sources), (*shape, *sizes))
+    rows = layout.reshape(taken, (*shape, math.prod(sizes)))
+    is_lowest = xp.max(rows, -1) == reduction.identity("max", padded.dtype)
+    return xp.where(is_lowest, first, xp.argmax(rows, -1))
+
+
+def _flat_index(numbers: Any, windows: list[_Window]) -> Any:
+    """From a place in each window to a position in the flattened axes of the operand."""
+    index, numbers = as_array(0, INT64), as_array(numbers, INT64)
+    for i, w in enumerate(windows):
+        inner = math.prod(later.size for later in windows[i + 1 :])
+        starts = positions(numbers, numbers.ndim - len(windows) + i)
+        places = apply(lambda n, inner, size: n / inner % size, numbers, inner, w.size)
+        index = apply(
+            lambda total, length, start, stride, place, dilation, padding: (
+                total * length + start * stride + place * dilation - padding
+            ),
+            *(index, w.length, starts, w.stride, places, w.dilation, w.padding),
+        )
+    return index
+
+
 @rule("max_pool2d_with_indices max_pool3d_with_indices", linear_in="x")
 def _max_pool(
     site: Site, x: Any, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
 ) -> list[Any]:
     """The whole gradient goes to the first of the elements that tie."""
     windows = _windows(site, x, kernel_size, stride, padding, dilation)
-    taps = _taps(_padded(x, reduction.identity("max", x.dtype), windows), windows)
-
-    def largest(*elements: Scalar) -> Scalar:
-        best = elements[0]
-        for element in elements[1:]:
-            best = best.maximum(element)
-        return best
-
-    def winner(best: Scalar, *elements: Scalar) -> Scalar:
-        number = best.equals(best).astype(INT32).like(0)
-        for i, element in reversed([*enumerate(elements)]):
-            number = (element.equals(best) | element.differs(element)).select(i, number)
-        return number
-
-    def chosen(number: Scalar, *elements: Scalar) -> Scalar:
-        result = elements[0]
-        for i, element in enumerate(elements[1:], 1):
-            result = number.equals(i).select(element, result)
-        return result
-
-    values = pointwise(largest, *taps)
-    numbers = site.keep(pointwise(winner, detach(values), *map(detach, taps)))
+    padded, first = _padded(x, reduction.identity("max", x.dtype), windows), _first_inside(windows)
+    if math.prod(w.size for w in windows) > _MOST_TAPS:
+        numbers = site.keep(_winner_in_large_windows(detach(padded), windows, first))
+        index, leading = _flat_index(numbers, windows), x.shape[: -len(windows)]
+        flat = reshape(x, (*leading, math.prod(w.length for w in windows)))
+        sources = (*range(len(leading)), tuple(range(x.ndim)))
+        return [indexing.gather(flat, [index], sources, index.shape), index]
+    numbers = site.keep(pointwise(_winner_among_taps, *_taps(detach(padded), windows), first))
+    taps = _taps(padded, windows)
     if site.translator.is_backward:
-        values = pointwise(chosen, numbers, *taps)
-    index, rest, size = (
-        as_array(0, INT64),
-        as_array(numbers, INT64),
-        math.prod(w.size for w in windows),
-    )
-    for axis, w in enumerate(windows, x.ndim - len(windows)):
-        size //= w.size
-
-        def step(
-            total: Scalar, length: Scalar, i: Scalar, n: Scalar, w: _Window = w, size: int = size
-        ) -> Scalar:
-            return total * length + (
-                i * w.stride + n / size % w.size * w.dilation - w.padding
-            ).maximum(0)
-
-        index = apply(step, index, w.length, positions(values, axis), rest)
-    return [values, index]
+        values = pointwise(_chosen_tap, numbers, *taps)
+    else:
+        values = pointwise(lambda *elements: functools.reduce(Scalar.maximum, elements), *taps)
+    return [values, _flat_index(numbers, windows)]
 
 
 @rule("avg_pool2d avg_pool3d", linear_in="x")
