@@ -20,11 +20,11 @@ SAMPLES_PER_OP = 4
 TENSOR_OPS = """
     __getitem__ addbmm addcmul addmm addmv all amax argmax as_strided atan2 baddbmm bucketize cat
     cdist clamp clamp_max constant_pad_nd cummax cumprod cumsum diagonal diagonal_scatter div einsum
-    fft.hfft fft.rfft2 flip fmax gather index_add index_copy index_put index_select lerp
+    fft.hfft fft.rfft2 flip fmax gather index_add index_copy index_fill index_put index_select lerp
     linalg.solve_triangular linalg.vector_norm logsumexp masked_fill masked_scatter matmul max
     maximum mean native_batch_norm native_group_norm native_layer_norm nan_to_num pow prod remainder
-    repeat roll rsub scatter scatter_add select_scatter slice_scatter softmax sort split stack std
-    take tril unbind unfold var_mean where xlogy
+    repeat roll rsub scatter scatter_add select_scatter slice_scatter softmax sort special.xlog1py
+    split stack std take tril unbind unfold var_mean where xlogy
 """
 FUNCTIONAL_OPS = """
     adaptive_avg_pool2d adaptive_max_pool2d avg_pool2d avg_pool3d binary_cross_entropy_with_logits

@@ -104,6 +104,16 @@ def _masked_scatter(x: Any, mask: Any, source: Any) -> Any:
     return torch.where(mask, source.flatten()[places], x)
 
 
+@_decomposes(aten.index_fill.int_Scalar, aten.index_fill.int_Tensor)
+def _index_fill(x: Any, dim: int, index: Any, value: Any) -> Any:
+    """A position that is given twice counts once in the gradient of `value`."""
+    rows = torch.atleast_1d(x)
+    mask = torch.zeros(rows.shape[dim], dtype=torch.bool)
+    mask = mask.index_put([index], torch.ones((), dtype=torch.bool))
+    spread = mask.view(-1, *[1] * (rows.ndim - 1 - dim % rows.ndim))
+    return rows.masked_fill(spread, value).view(x.shape)
+
+
 @_decomposes(aten.kthvalue.default)
 def _kthvalue(x: Any, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Any, ...]:
     chosen = (a.narrow(dim, k - 1, 1) if x.ndim else a for a in x.sort(dim=dim, stable=True))

@@ -199,6 +199,12 @@ def _xlogy(x: Scalar, other: Scalar) -> Scalar:
     return x * is_zero.select(1, other).math("log")
 
 
+@scalar_rule("special_xlog1py")
+def _xlog1py(x: Scalar, other: Scalar) -> Scalar:
+    is_zero = x.equals(0) & (other <= -1)
+    return x * is_zero.select(0, other).math("log1p")
+
+
 @rule("nan_to_num", Cost.CHEAP)
 def _nan_to_num(site: Site, x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
     if kind_of(x.dtype) in "biu":
