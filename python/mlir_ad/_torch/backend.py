@@ -69,7 +69,9 @@ class Graph:
             return None
 
     def _specialize(self, args: Sequence[Any]) -> CompiledGraph | None:
-        given = [to_numpy(x)[()] if i in self._numbers else x for i, x in enumerate(args)]
+        given: list[Any] = [
+            to_numpy(x)[()] if i in self._numbers else x for i, x in enumerate(args)
+        ]
         key = tuple((x.shape, x.stride()) if torch.is_tensor(x) else repr(x) for x in given)
         if key not in self._by_sizes and None not in self._by_sizes.values():
             if len(self._by_sizes) < _MOST_VERSIONS:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.nn.functional import layer_norm, linear
+from torch.nn.functional import linear
 
 aten = torch.ops.aten
 
@@ -203,7 +203,7 @@ def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
 
     for block, norm in (attend, norms[:2]), (feed_forward, norms[2:]):
         if normalizes_first:
-            x = x + block(layer_norm(x, [width], *norm, eps))
+            x = x + block(aten.layer_norm(x, [width], *norm, eps))
         else:
-            x = layer_norm(x + block(x), [width], *norm, eps)
+            x = aten.layer_norm(x + block(x), [width], *norm, eps)
     return x
