@@ -1,35 +1,44 @@
-"""Functions of mlir-ad inside PyTorch's autograd."""
+"""The backend of `torch.compile`, and functions of mlir-ad inside PyTorch's autograd."""
 
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 
 from mlir_ad import tree
 from mlir_ad._core import trees
+from mlir_ad._torch.errors import FallbackWarning
+from mlir_ad._torch.tensors import to_numpy, to_torch
+from mlir_ad._transforms.batching import vmap
 from mlir_ad._transforms.derivatives import jvp, vjp
 from mlir_ad._transforms.jit import jit
 
-__all__ = ["wrap"]
+__all__ = ["FallbackWarning", "backend", "wrap"]
 
 _FlatFunction = Callable[..., Sequence[Any]]
 
 
-def _to_numpy(tensor: torch.Tensor) -> np.ndarray:
-    if tensor.device.type != "cpu":
-        raise ValueError(f"mlir_ad runs on the CPU, but got a tensor on {tensor.device}")
-    if tensor.dtype == torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-    return tensor.numpy(force=True)
+def backend(graph: Any, inputs: Sequence[Any], **settings: Any) -> Callable[..., Any]:
+    """What `torch.compile(model, backend="mlir_ad")` calls for each graph.
+
+    A graph that cannot be compiled runs eagerly, after a `FallbackWarning` that says why.
+    """
+    # PyTorch's compiler takes seconds to import, and `wrap` does not need it.
+    from mlir_ad._torch.backend import Graph
+
+    if settings.get("options"):
+        raise ValueError(f"the mlir_ad backend has no options, but got {settings['options']}")
+    return Graph(graph, inputs)
 
 
-def _to_torch(array: np.ndarray) -> torch.Tensor:
-    if array.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(np.asarray(array))
+def _trace_recurrent_layers() -> None:
+    """Dynamo would otherwise end a graph at `nn.LSTM`, `nn.GRU` and `nn.RNN`."""
+    torch._dynamo.config.allow_rnn = True
+
+
+backend._dynamo_backend_init = _trace_recurrent_layers  # type: ignore[attr-defined]
 
 
 def _is_inexact(tensor: torch.Tensor) -> bool:
@@ -57,18 +66,31 @@ def _derivative(
     return jit(derived)
 
 
+@functools.lru_cache(maxsize=256)
+def _batched(fun: _FlatFunction, axes: tuple[int | None, ...]) -> _FlatFunction:
+    return jit(vmap(fun, axes))
+
+
 class _Function(torch.autograd.Function):
     """Its backward pass is another such function, so derivatives of any order work."""
 
     @staticmethod
-    def forward(ctx: Any, fun: _FlatFunction, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        outputs = tuple(map(_to_torch, fun(*map(_to_numpy, tensors))))
-        ctx.fun, ctx.inexact = fun, [*map(_is_inexact, outputs)]
+    def forward(fun: _FlatFunction, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(map(to_torch, fun(*map(to_numpy, tensors))))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+        ctx.fun, *tensors = inputs
+        ctx.inexact = [*map(_is_inexact, outputs)]
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(*(x for x in outputs if not _is_inexact(x)))
-        return outputs
+
+    @staticmethod
+    def vmap(_: Any, axes: tuple[Any, ...], fun: _FlatFunction, *tensors: Any) -> tuple[Any, Any]:
+        outputs = _Function.apply(_batched(fun, axes[1:]), *tensors)
+        return outputs, (0,) * len(outputs)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
@@ -123,7 +145,7 @@ class _ClosedOverTensors(torch.overrides.TorchFunctionMode):
 
 
 def wrap(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """Makes a function of CPU tensors that autograd can differentiate, compiled as by `jit`.
+    """Makes a function of CPU tensors for autograd and `torch.func`, compiled as by `jit`.
 
     Arguments and results can be nested containers. Leaves that are no tensors are static. The
     backward pass runs `fun` again, fused with its adjoint. A tensor that requires grad must be an
@@ -146,8 +168,7 @@ def wrap(fun: Callable[..., Any]) -> Callable[..., Any]:
 
         return jit(flat_function), result_structure
 
-    @functools.wraps(fun, updated=())
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
+    def run(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = tree.flatten((args, kwargs))
         leaves = [torch.tensor(x) if isinstance(x, np.ndarray) else x for x in leaves]
         others = tuple(None if isinstance(x, torch.Tensor) else x for x in leaves)
@@ -157,5 +178,10 @@ def wrap(fun: Callable[..., Any]) -> Callable[..., Any]:
         outputs = _Function.apply(flat_function, *tensors)
         closed_over.require_constant()
         return tree.unflatten(result_structure[0], outputs)
+
+    @functools.wraps(fun, updated=())
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        untraced = torch.compiler.disable(run) if torch.compiler.is_compiling() else run
+        return untraced(*args, **kwargs)
 
     return wrapped
