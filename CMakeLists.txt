@@ -10,8 +10,8 @@ add_subdirectory(include/AD/IR)
 add_subdirectory(include/AD/Transforms)
 add_subdirectory(include/AD/Codegen)
 # Each library uses only those before it.
-foreach(folder IR Analysis Builders Algorithms Upstream Tape Rules Transforms Jacobians Runtime
-               Routines Codegen Compile Pipeline CAPI)
+foreach(folder IR Analysis Builders Algorithms Upstream Tape Rules Import Export Transforms
+               Jacobians Runtime Routines Codegen Compile Pipeline CAPI)
   add_subdirectory(lib/AD/${folder})
 endforeach()
 add_subdirectory(tools/ad-opt)

@@ -7,8 +7,8 @@ include(GNUInstallDirs)
 # To its users the JIT is AD::Runtime, so the part of it that needs no LLVM has another name.
 set(name_of_Compile Runtime)
 set(name_of_Runtime RuntimeCore)
-foreach(library Headers IR Analysis Builders Algorithms Upstream Tape Rules Transforms Jacobians
-                Runtime Routines Codegen Compile Pipeline CAPI)
+foreach(library Headers IR Analysis Builders Algorithms Upstream Tape Rules Import Export Transforms
+                Jacobians Runtime Routines Codegen Compile Pipeline CAPI)
   set(name ${library})
   if(DEFINED name_of_${library})
     set(name ${name_of_${library}})

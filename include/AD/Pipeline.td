@@ -10,6 +10,7 @@ def Pipeline : Pass<"ad-pipeline", "::mlir::ModuleOp"> {
   let description = [{
     Runs `--ad-differentiate=lower-linear-ops=false` and then `--ad-lower-to-llvm`. It takes the
     options `ties` and `strong-zero` of the first, and `triple`, `cpu` and `threads` of the second.
+    With `remarks=true` it names each op that no tuned kernel takes.
 
     ```sh
     ad-opt in.mlir --ad-derive="func=f mode=grad" --ad-pipeline="cpu=x86-64-v3"

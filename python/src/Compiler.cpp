@@ -4,6 +4,7 @@
 
 #include "AD/Codegen/Passes.h"
 #include "AD/IR/ADOps.h"
+#include "AD/Import/ForeignDialects.h"
 #include "AD/Jacobians/Kinks.h"
 #include "AD/Jacobians/Sparsity.h"
 #include "AD/Pipeline/Input.h"
@@ -42,6 +43,7 @@ std::shared_ptr<MLIRContext> makeContext() {
   DialectRegistry registry;
   registerDifferentiation(registry);
   registerCodegen(registry);
+  registerForeignDialects(registry);
   registry.insert<ml_program::MLProgramDialect>();
   func::registerInlinerExtension(registry);
   affine::registerValueBoundsOpInterfaceExternalModels(registry);

@@ -22,9 +22,10 @@ def AD_Dialect : Dialect {
     may be dynamic. A matrix with an element that is not finite gives NaN, in its own element of
     the batch alone.
 
-    A *float* value is a float or a complex number, or a ranked tensor or fixed-size vector of
-    them. Only float values have tangents and cotangents, which have the value's own type. `wrt`
-    lists argument positions, and seeds and results follow its order.
+    A *float* value is a float or a complex number, a ranked tensor or fixed-size vector of them, or
+    a value whose type is a `DifferentiableType`. Only float values have tangents and cotangents,
+    which have the value's own type. `wrt` lists argument positions, and seeds and results follow
+    its order.
 
     The dialect has these attributes:
 

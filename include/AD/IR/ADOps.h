@@ -15,8 +15,8 @@
 
 namespace mlir::ad {
 
-/// Whether values of this type have tangents: a float or a complex number of floats, or a ranked
-/// tensor or fixed-size vector of them.
+/// Whether values of this type have tangents: a float or a complex number of floats, a fixed-size
+/// vector or a ranked tensor of them that is not sparse, or a `DifferentiableType`.
 bool isDifferentiable(Type type);
 
 /// Whether the op is a factorization, a solve, a Fourier transform or a sort.

@@ -8,3 +8,6 @@ ad_tablegen(ADOpsIncGen ADOps.td
 ad_tablegen(ADRulesIncGen Rules.td
   Rules.h.inc -gen-op-interface-decls
   Rules.cpp.inc -gen-op-interface-defs)
+ad_tablegen(ADTypesIncGen Types.td
+  Types.h.inc -gen-type-interface-decls
+  Types.cpp.inc -gen-type-interface-defs)

@@ -13,6 +13,9 @@
 
 namespace mlir::ad {
 
+/// The compiler that takes derived code next.
+enum class Consumer { Any, Iree };
+
 struct DifferentiateOptions {
   TieRule ties = TieRule::Split;
   /// Whether 0 times anything is 0 in the chain rule.
@@ -25,6 +28,8 @@ struct DifferentiateOptions {
   bool checkNumerics = false;
   /// Whether derived code must make no NaN on purpose, since what runs it stops at one.
   bool avoidsNaN = false;
+  /// For IREE, a large scatter becomes an op of its dialect `iree_linalg_ext`.
+  Consumer consumer = Consumer::Any;
 
   bool trapsNaN() const { return checkNumerics || avoidsNaN; }
   /// Otherwise a zero that meets a pole is an error or a NaN anyway.
@@ -34,7 +39,8 @@ struct DifferentiateOptions {
 /// Registers the `ad` dialect, the dialects that derived code uses, and their rules.
 void registerDifferentiation(DialectRegistry &registry);
 
-/// Registers `--ad-derive`, `--ad-differentiate` and the passes for its stages.
+/// Registers `--ad-derive`, `--ad-differentiate`, the passes for its stages, and those that prepare
+/// a program for it.
 void registerDifferentiationPasses();
 
 /// Adds the passes that resolve every request of a module. They keep public functions, and the
@@ -42,9 +48,10 @@ void registerDifferentiationPasses();
 void buildDifferentiatePipeline(OpPassManager &manager, const DifferentiateOptions &options = {});
 
 /// Adds the public function `<name>_<mode>`, which holds one request on `function`, to its module.
-/// `wrt` defaults to every float argument.
+/// `wrt` defaults to every float argument. With `result`, the other results have no derivative.
 FailureOr<func::FuncOp> derive(func::FuncOp function, Mode mode,
-                               std::optional<ArrayRef<int64_t>> wrt = std::nullopt);
+                               std::optional<ArrayRef<int64_t>> wrt = std::nullopt,
+                               std::optional<int64_t> result = std::nullopt);
 
 /// Whether an op that depends on the `varied` arguments may have an infinite slope at a finite
 /// operand. The function must hold no request.

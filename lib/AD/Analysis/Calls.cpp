@@ -2,6 +2,7 @@
 
 #include "AD/IR/ADOps.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -22,7 +23,7 @@ Effects CallGraph::getOwnEffects(Operation *op) {
     return summarize(callee).effects;
   if (isa<cf::AssertOp>(op))
     return Effects::Assertions;
-  if (isa<SizedOp, BarrierOp, tensor::ParallelInsertSliceOp>(op) ||
+  if (isa<SizedOp, BarrierOp, bufferization::AllocTensorOp, tensor::ParallelInsertSliceOp>(op) ||
       op->hasTrait<OpTrait::IsTerminator>())
     return Effects::None;
   if (auto interface = dyn_cast<MemoryEffectOpInterface>(op))

@@ -4,6 +4,7 @@
 #include "AD/Analysis/Structured.h"
 #include "AD/IR/ADOps.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -84,6 +85,8 @@ static bool isZeroWithin(Value value, function_ref<Value(OpResult)> getReturned,
     return isZero(returned);
   if (isa<tensor::EmptyOp, ZeroOp>(op))
     return true;
+  if (auto allocation = dyn_cast<bufferization::AllocTensorOp>(op))
+    return !allocation.getCopy() || isZero(allocation.getCopy());
   if (isProduct(op) || isa<complex::MulOp>(op))
     return llvm::any_of(op->getOperands(), isZero);
   if (isa<arith::DivFOp, ScaleOp, SizedOp, arith::NegFOp, arith::ExtFOp, arith::TruncFOp,

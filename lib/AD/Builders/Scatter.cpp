@@ -44,7 +44,9 @@ void ad::preferScatterAdd(ScatterOp op) {
   replaceOp(op, sum.getResult());
 }
 
-static Value combine(ImplicitLocOpBuilder &b, Combiner combiner, Value old, Value update) {
+Value ad::createCombination(ImplicitLocOpBuilder &b, Combiner combiner, Value old, Value update) {
+  if (combiner == Combiner::assign)
+    return update;
   if (isSum(combiner))
     return createSum(b, old, update);
   if (combiner == Combiner::mulf)
@@ -64,8 +66,8 @@ void ad::lowerToLoops(Operation *scatter, PositionCheck check) {
                     ? Value()
                     : tensor::ExtractOp::create(b, tensors[0], position).getResult();
     Value update = tensor::ExtractOp::create(b, updates, indices);
-    return {tensor::InsertOp::create(b, old ? combine(b, combiner, old, update) : update,
-                                     tensors[0], position)};
+    return {tensor::InsertOp::create(b, createCombination(b, combiner, old, update), tensors[0],
+                                     position)};
   };
   replaceOp(scatter, createLoopNest(b, getSizes(b, updates), dest, applyUpdate));
 }

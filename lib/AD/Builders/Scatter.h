@@ -17,6 +17,10 @@ Value createScatter(ImplicitLocOpBuilder &builder, arith::AtomicRMWKind combiner
 /// Replaces an `ad.scatter` that adds by `ad.scatter_add`, and leaves any other alone.
 void preferScatterAdd(ScatterOp op);
 
+/// What an element becomes when an update arrives. For `assign`, `old` may be null.
+Value createCombination(ImplicitLocOpBuilder &builder, arith::AtomicRMWKind combiner, Value old,
+                        Value update);
+
 /// Emits whatever must hold before element `position` of `tensor` is accessed.
 using PositionCheck = function_ref<void(ImplicitLocOpBuilder &, Value tensor, ValueRange position)>;
 

@@ -2,6 +2,7 @@
 
 #include "AD/Builders/Sizes.h"
 #include "AD/IR/ADOps.h"
+#include "AD/IR/Types.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -39,6 +40,8 @@ Value ad::createFilled(ImplicitLocOpBuilder &builder, Type type, ArrayRef<OpFold
 }
 
 Value ad::createZero(ImplicitLocOpBuilder &builder, Type type, ArrayRef<OpFoldResult> sizes) {
+  if (auto foreign = dyn_cast<DifferentiableType>(type))
+    return foreign.createZero(builder);
   if (auto tensor = dyn_cast<RankedTensorType>(type))
     return createFilled(builder, type, sizes, createConstant(builder, tensor.getElementType(), 0));
   return createConstant(builder, type, 0);
@@ -65,6 +68,8 @@ static SmallVector<Value> mapInto(ImplicitLocOpBuilder &builder, ValueRange inpu
 Value ad::createSum(ImplicitLocOpBuilder &builder, Value lhs, Value rhs) {
   if (!lhs || !rhs)
     return lhs ? lhs : rhs;
+  if (auto foreign = dyn_cast<DifferentiableType>(lhs.getType()))
+    return foreign.createSum(builder, lhs, rhs);
   if (isa<RankedTensorType>(lhs.getType()))
     return mapInto(builder, rhs, lhs, [&](ValueRange elements) -> SmallVector<Value> {
       return {createSum(builder, elements[1], elements[0])};
@@ -79,6 +84,14 @@ Value ad::createSum(ImplicitLocOpBuilder &builder, Value lhs, Value rhs) {
 SmallVector<Value> ad::mapElements(ImplicitLocOpBuilder &builder, ValueRange operands,
                                    TypeRange resultTypes,
                                    function_ref<SmallVector<Value>(ValueRange)> body) {
+  if (llvm::any_of(operands.getTypes(), llvm::IsaPred<DifferentiableType>)) {
+    SmallVector<Value> results = mapElements(
+        builder, llvm::map_to_vector(operands, [&](Value v) { return toStorage(builder, v); }),
+        llvm::map_to_vector(resultTypes, getStorageType), body);
+    for (auto [result, type] : llvm::zip_equal(results, resultTypes))
+      result = fromStorage(builder, result, type);
+    return results;
+  }
   auto isTensor = [](Value value) { return isa<RankedTensorType>(value.getType()); };
   SmallVector<Value> tensors = llvm::filter_to_vector(operands, isTensor);
   if (tensors.empty())
@@ -91,6 +104,21 @@ SmallVector<Value> ad::mapElements(ImplicitLocOpBuilder &builder, ValueRange ope
     return body(llvm::map_to_vector(
         operands, [&](Value operand) { return isTensor(operand) ? elements[next++] : operand; }));
   });
+}
+
+Type ad::getStorageType(Type type) {
+  auto foreign = dyn_cast<DifferentiableType>(type);
+  return foreign ? foreign.getStorageType() : type;
+}
+
+Value ad::toStorage(ImplicitLocOpBuilder &builder, Value value) {
+  auto foreign = dyn_cast<DifferentiableType>(value.getType());
+  return foreign ? foreign.toStorage(builder, value) : value;
+}
+
+Value ad::fromStorage(ImplicitLocOpBuilder &builder, Value stored, Type type) {
+  auto foreign = dyn_cast<DifferentiableType>(type);
+  return foreign ? foreign.fromStorage(builder, stored) : stored;
 }
 
 Value ad::convertElements(ImplicitLocOpBuilder &builder, Value value, Type element) {

@@ -15,16 +15,6 @@ using namespace mlir::ad;
 #define GET_TYPEDEF_CLASSES
 #include "AD/IR/ADTypes.cpp.inc"
 
-bool ad::isDifferentiable(Type type) {
-  if (auto tensor = dyn_cast<RankedTensorType>(type); tensor && !tensor.getEncoding())
-    type = tensor.getElementType();
-  else if (auto vector = dyn_cast<VectorType>(type); vector && !vector.isScalable())
-    type = vector.getElementType();
-  if (auto complex = dyn_cast<ComplexType>(type))
-    type = complex.getElementType();
-  return isa<FloatType>(type);
-}
-
 namespace {
 
 struct Inliner : DialectInlinerInterface {

@@ -2,8 +2,10 @@
 
 #include "AD/IR/Signatures.h"
 #include "AD/IR/ADOps.h"
+#include "AD/IR/Types.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -37,7 +39,11 @@ static Types getOtherTypes(FunctionType function, ArrayRef<int64_t> wrt) {
 
 static void explainType(InFlightDiagnostic &error, Type type) {
   if (isa<BaseMemRefType>(type))
-    error << "; differentiate before bufferization";
+    error << "; turn memrefs into tensors first, with --ad-raise";
+  else if (isSparse(type))
+    error << "; convert it to a dense tensor";
+  else if (!isa<BuiltinDialect>(type.getDialect()))
+    error << "; a type joins differentiation by the interface 'DifferentiableType'";
 }
 
 static LogicalResult verifyNoTapes(FlatSymbolRefAttr name, FunctionType function,
@@ -102,7 +108,8 @@ FunctionType ad::getRequestType(Mode mode, FlatSymbolRefAttr name, FunctionType 
   case Mode::ValueAndGrad:
     if (floats.size() != 1 || !isRealScalar(floats.front())) {
       emitError() << "a gradient needs one float result that is a real scalar, but '" << name
-                  << "' has type " << function << "; use a VJP";
+                  << "' has type " << function << "; use a VJP"
+                  << (floats.size() > 1 ? ", or pick one with result= in --ad-derive" : "");
       return {};
     }
     return type(inputs, mode == Mode::Grad ? chosen : join(results, chosen));

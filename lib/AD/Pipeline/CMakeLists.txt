@@ -1,3 +1,4 @@
 ad_library(ADPipeline
-  Input.cpp Pipeline.cpp
+  Help.cpp Input.cpp Pipeline.cpp
   LINK ADCompile ADTransforms)
+set_source_files_properties(Help.cpp PROPERTIES COMPILE_DEFINITIONS AD_VERSION="${PROJECT_VERSION}")

@@ -1,6 +1,8 @@
 #include "AD/Pipeline/Input.h"
 
+#include "AD/Import/ForeignDialects.h"
 #include "AD/Pipeline.h"
+#include "AD/Pipeline/Help.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Support/FileUtilities.h"
@@ -67,7 +69,15 @@ llvm::Expected<StringRef> ad::prepareInput(StringRef contents, StringRef fileNam
 int ad::runOptTool(int argc, char **argv, DialectRegistry &registry) {
   registerDifferentiation(registry);
   registerCodegen(registry);
+  registerForeignDialects(registry);
   registerPasses();
+  if (llvm::any_of(ArrayRef(argv, argc).drop_front(), [](StringRef argument) {
+        return argument == "--help" || argument == "-help" || argument == "-h";
+      })) {
+    printHelp();
+    return EXIT_SUCCESS;
+  }
+  llvm::cl::SetVersionPrinter(printVersion);
   auto [inputName, outputName] =
       registerAndParseCLIOptions(argc, argv, "Automatic differentiation for MLIR\n", registry);
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();

@@ -18,6 +18,7 @@ struct PipelineOptions : mlir::detail::PassOptions {
   Option<std::string> triple{*this, "triple", llvm::cl::desc("The target; the host's by default")};
   Option<std::string> cpu{*this, "cpu", llvm::cl::desc("The CPU; the host's by default")};
   Option<int> threads{*this, "threads", llvm::cl::desc("The threads to balance tiles for")};
+  Option<bool> remarks{*this, "remarks", llvm::cl::desc("Name each op that runs as plain loops")};
 
   DifferentiateOptions forDifferentiation() const {
     return {.ties = ties, .strongZero = strongZero, .lowerLinearOps = false};
@@ -48,6 +49,29 @@ private:
   CodegenOptions options;
 };
 
+/// Runs a pass, and drops its remarks.
+class QuietPass : public PassWrapper<QuietPass, OperationPass<ModuleOp>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(QuietPass)
+
+  explicit QuietPass(std::unique_ptr<Pass> pass) { inner.addPass(std::move(pass)); }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    inner.getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    ScopedDiagnosticHandler handler(&getContext(), [](Diagnostic &diagnostic) {
+      return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark);
+    });
+    if (failed(runPipeline(inner, getOperation())))
+      signalPassFailure();
+  }
+
+private:
+  OpPassManager inner{ModuleOp::getOperationName()};
+};
+
 /// Differentiation, and then the pass that `makeLast` gives.
 template <typename Options>
 void registerPipeline(StringRef name, StringRef description,
@@ -60,7 +84,8 @@ void registerPipeline(StringRef name, StringRef description,
         if (failed(options.parseFromString(text)))
           return failure();
         buildDifferentiatePipeline(manager, options.forDifferentiation());
-        manager.addPass(makeLast(options));
+        manager.addPass(options.remarks ? makeLast(options)
+                                        : std::make_unique<QuietPass>(makeLast(options)));
         return success();
       },
       [](function_ref<void(const mlir::detail::PassOptions &)> describe) { describe(Options()); });

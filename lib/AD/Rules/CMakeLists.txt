@@ -1,5 +1,6 @@
 ad_library(ADRules
-  Arith.cpp Complex.cpp Dialect.cpp Elementwise.cpp Factorizations.cpp Fourier.cpp LinalgBatch.cpp
+  Arith.cpp Bufferization.cpp Complex.cpp Dialect.cpp Elementwise.cpp Factorizations.cpp Fourier.cpp
+  LinalgBatch.cpp
   LinalgDecompose.cpp LinalgJvp.cpp LinalgOutputs.cpp LinalgTranspose.cpp Math.cpp Matrices.cpp
   Registration.cpp Relayout.cpp Scatters.cpp Solves.cpp Sorting.cpp
   ScfBranches.cpp ScfCheckpoints.cpp ScfDecompose.cpp ScfLoops.cpp ScfTranspose.cpp Tensor.cpp

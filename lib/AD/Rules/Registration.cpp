@@ -3,6 +3,7 @@
 #include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -27,6 +28,7 @@ struct RulesExtension : DialectExtension<RulesExtension<Dialects...>, ADDialect,
   void apply(MLIRContext *context, ADDialect *, Dialects *...) const override {
     // Of two rules for one op the first counts, so the general ones come last.
     for (auto attach : {attachArithRules,
+                        attachBufferizationRules,
                         attachComplexRules,
                         attachDialectRules,
                         attachMathRules,
@@ -59,8 +61,8 @@ struct RulesExtension : DialectExtension<RulesExtension<Dialects...>, ADDialect,
 } // namespace
 
 void ad::registerRules(DialectRegistry &registry) {
-  RulesExtension<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect,
-                 complex::ComplexDialect, func::FuncDialect, linalg::LinalgDialect,
-                 math::MathDialect, scf::SCFDialect, tensor::TensorDialect,
+  RulesExtension<affine::AffineDialect, arith::ArithDialect, bufferization::BufferizationDialect,
+                 cf::ControlFlowDialect, complex::ComplexDialect, func::FuncDialect,
+                 linalg::LinalgDialect, math::MathDialect, scf::SCFDialect, tensor::TensorDialect,
                  vector::VectorDialect>::addTo(registry);
 }

@@ -10,6 +10,7 @@ void registerRules(DialectRegistry &registry);
 
 // One for each file. Each needs all of those dialects to be loaded.
 void attachArithRules(MLIRContext *context);
+void attachBufferizationRules(MLIRContext *context);
 void attachComplexRules(MLIRContext *context);
 void attachDialectRules(MLIRContext *context);
 void attachElementwiseRules(MLIRContext *context);

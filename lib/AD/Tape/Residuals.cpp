@@ -1,5 +1,6 @@
 #include "AD/Tape/Residuals.h"
 
+#include "AD/Builders/Values.h"
 #include "AD/IR/ADOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -92,12 +93,17 @@ Residuals::Residuals(Block &primal, Block &linear, Scope scope, Value given) : g
   // large values are to stack.
   constexpr double leastSaving = 4096;
   double before = countStaticElements(plan.saved);
-  if (scope != Scope::Loop || before < leastSaving)
-    return;
-  Plan fromCarries = makePlan(primal, scope, /*offersCarries=*/true);
-  double after = countStaticElements(fromCarries.saved);
-  if (2 * after <= before && after + leastSaving <= before)
-    plan = std::move(fromCarries);
+  if (scope == Scope::Loop && before >= leastSaving) {
+    Plan fromCarries = makePlan(primal, scope, /*offersCarries=*/true);
+    double after = countStaticElements(fromCarries.saved);
+    if (2 * after <= before && after + leastSaving <= before)
+      plan = std::move(fromCarries);
+  }
+  for (Value value : plan.saved) {
+    ImplicitLocOpBuilder builder(value.getLoc(), value.getContext());
+    builder.setInsertionPointAfterValue(value);
+    stored.push_back(scope == Scope::Function ? value : toStorage(builder, value));
+  }
 }
 
 Residuals::Plan Residuals::makePlan(Block &primal, Scope scope, bool offersCarries) const {
@@ -148,7 +154,11 @@ Residuals::Plan Residuals::makePlan(Block &primal, Scope scope, bool offersCarri
 
 void Residuals::restore(OpBuilder &builder, ValueRange restored, Value givenValue) {
   IRMapping mapping;
-  mapping.map(plan.saved, restored);
+  for (auto [value, copy] : llvm::zip_equal(plan.saved, restored)) {
+    ImplicitLocOpBuilder located(value.getLoc(), builder);
+    bool isAsItWas = copy.getType() == value.getType();
+    mapping.map(value, isAsItWas ? copy : fromStorage(located, copy, value.getType()));
+  }
   if (given)
     mapping.map(given, givenValue);
   for (Operation *op : llvm::reverse(plan.recomputed))

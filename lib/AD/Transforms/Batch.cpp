@@ -172,9 +172,8 @@ func::FuncOp Derivation::batch(func::FuncOp function, const Positions &batched, 
   }
   Batcher b(*this, source.getLoc(), findBatched(source), size);
   if (b.isBatched(nullptr)) {
-    emitError(function.getLoc())
-        << "cannot batch '@" << program.getOriginalName(function)
-        << "': it writes a batched value to memory; batch before bufferization";
+    emitError(function.getLoc()) << "cannot batch '@" << program.getOriginalName(function)
+                                 << "': it writes a batched value to memory; run --ad-raise first";
     return nullptr;
   }
   // A caller goes by the summary of the original, which may be coarser than the decomposed copy.

@@ -6,6 +6,7 @@
 #include "AD/Builders/Forall.h"
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Values.h"
+#include "AD/Transforms/Encodings.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -127,10 +128,12 @@ func::FuncOp Derivation::decompose(func::FuncOp function,
       return !getReached(op.getValues(), *linear).empty();
     });
   }
-  while (
-      decomposeOnce(copy, findActive(copy), program.options.strongZero, purpose == Purpose::Batch))
-    continue;
-  return copy;
+  while (true) {
+    Reached active = findActive(copy);
+    if (!castAwayEncodings(copy, active) &&
+        !decomposeOnce(copy, active, program.options.strongZero, purpose == Purpose::Batch))
+      return copy;
+  }
 }
 
 /// On linear operands a custom rule has no say: its function is simply applied.
@@ -156,7 +159,7 @@ func::FuncOp Derivation::decomposeLinear(func::FuncOp function, const Positions 
                                  << (function.isExternal()
                                          ? "': it has no body"
                                          : "': it has unstructured control flow; lift it to 'scf' "
-                                           "first, with --lift-cf-to-scf");
+                                           "first, with --ad-raise");
     return nullptr;
   }
   auto findLinear = [&](func::FuncOp copy) {

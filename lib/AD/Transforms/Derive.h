@@ -1,13 +1,16 @@
 #ifndef AD_TRANSFORMS_DERIVE_H
 #define AD_TRANSFORMS_DERIVE_H
 
-#include "mlir/IR/BuiltinOps.h"
+#include "AD/Transforms/Passes.h"
 
 namespace mlir::ad {
 
-/// `derive`, with the function and the mode as the command line spells them.
+/// The function that the option `func` of a pass names. Null after an error.
+func::FuncOp findFunction(ModuleOp module, StringRef name, StringRef pass);
+
+/// `derive`, with the function, the mode and `wrt` as the command line spells them.
 LogicalResult deriveByName(ModuleOp module, StringRef name, StringRef mode,
-                           std::optional<ArrayRef<int64_t>> wrt);
+                           ArrayRef<std::string> wrt, std::optional<int64_t> result);
 
 } // namespace mlir::ad
 

@@ -19,6 +19,7 @@ using namespace mlir::ad;
 
 /// An i1 that says whether any element of a value is NaN.
 static Scalar hasNaN(ImplicitLocOpBuilder &b, Value value) {
+  value = toStorage(b, value);
   if (auto tensor = dyn_cast<RankedTensorType>(value.getType())) {
     // A sum is what every back end does best.
     auto complex = dyn_cast<ComplexType>(tensor.getElementType());
@@ -78,13 +79,30 @@ void ad::lowerSignsAndRetries(Operation *root) {
   root->walk(lowerRetry);
 }
 
-/// Whether the product is that of a matrix-matrix product or a convolution. A back end knows those
-/// only if they are plain.
+/// Whether one factor serves many results: `op` is then a product of a matrix and a vector, or a
+/// convolution of each channel alone.
+static bool reusesFactor(linalg::GenericOp op, Value term) {
+  std::optional<std::array<BlockArgument, 2>> factors = getFactors(op, term);
+  if (!factors || op.getNumReductionLoops() == 0)
+    return false;
+  auto getUnusedLoops = [&](BlockArgument factor) {
+    return getUnusedDimsBitVector(op.getMatchingIndexingMap(op.getMatchingOpOperand(factor)));
+  };
+  return (getUnusedLoops((*factors)[0]) != getUnusedLoops((*factors)[1])) &&
+         llvm::all_of(op.getIndexingMapsArray(), [](AffineMap map) {
+           return llvm::none_of(map.getResults(), llvm::IsaPred<AffineConstantExpr>);
+         });
+}
+
+/// Whether the product is that of a matrix product or a convolution. A back end knows those only if
+/// they are plain. In a loop, only a product of two matrices is worth a branch.
 static bool isInContraction(ScaleOp op) {
   auto generic = dyn_cast<linalg::GenericOp>(op->getParentOp());
   return generic && generic->getNumResults() == 1 &&
          llvm::hasSingleElement(generic.getBody()->getOps<ScaleOp>()) && op->hasOneUse() &&
-         isa<arith::AddFOp>(*op->user_begin()) && isMatrixProduct(generic, op);
+         isa<arith::AddFOp>(*op->user_begin()) &&
+         (isMatrixProduct(generic, op) ||
+          (!op->getParentOfType<LoopLikeOpInterface>() && reusesFactor(generic, op)));
 }
 
 static Value createPlainScale(ImplicitLocOpBuilder &b, Value lhs, Value rhs, bool divides) {

@@ -3,6 +3,7 @@
 #include "AD/Analysis/Calls.h"
 #include "AD/Analysis/Shapes.h"
 #include "AD/Builders/Sizes.h"
+#include "AD/Import/Foreign.h"
 #include "AD/Transforms/Derivation.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -59,7 +60,7 @@ public:
           (op->getParentOp() == source ||
            !getReached(op->getParentOp()->getResults(), active).empty()))
         return refuse(op, "it is unstructured control flow",
-                      "lift it to 'scf' first, with --lift-cf-to-scf");
+                      "lift it to 'scf' first, with --ad-raise");
       auto isActiveOrUsesMemory = [&](Value value) { return isActive(value) || isActive(nullptr); };
       bool usesMemory = llvm::any_of(op->getOperands(), [&](Value operand) {
         return isa<BaseMemRefType>(operand.getType()) && isActiveOrUsesMemory(operand);
@@ -182,9 +183,16 @@ private:
                     "call it with a custom rule, such as 'ad.custom_jvp', or pass its operands "
                     "through 'ad.stop_gradient'");
     if (op->getName().getDialectNamespace() == "affine")
-      return refuse(
-          op, "it has no derivative rule",
-          "differentiate before bufferization, or turn it into 'scf' first, with --lower-affine");
+      return refuse(op, "it has no derivative rule",
+                    "turn it into 'scf' or 'linalg' first, with --ad-raise");
+    if (op->getName().getDialectNamespace() == "tosa")
+      return refuse(op, "it has no derivative rule",
+                    "lower TOSA first, with --pass-pipeline='builtin.module(func.func("
+                    "tosa-to-linalg-named, tosa-to-linalg, tosa-to-arith, tosa-to-tensor))'");
+    if (isInForeignDialect(op))
+      return refuse(op, "it has no derivative rule",
+                    "only a well-formed scan, scatter or sort of its dialect has one; decompose "
+                    "it before the export");
     return refuse(op, "it has no derivative rule",
                   "pass its operands through 'ad.stop_gradient', put it in a function with a "
                   "custom rule, or attach a 'JvpRule' to it");
@@ -192,7 +200,7 @@ private:
 
   LogicalResult refuseMemory(Operation *op) {
     return refuse(op, "the derivative would pass through memory",
-                  "differentiate before bufferization, on tensors and 'scf' loops");
+                  "turn memrefs into tensors first, with --ad-raise");
   }
 
   LogicalResult refuseType(Operation *op, Type type) {
@@ -205,7 +213,8 @@ private:
     std::string name;
     llvm::raw_string_ostream(name) << type;
     return refuse(op, "its result of type '" + name + "' cannot carry a derivative",
-                  "use scalars, ranked tensors or fixed-size vectors");
+                  "use scalars, dense ranked tensors or fixed-size vectors, or give the type the "
+                  "interface 'DifferentiableType'");
   }
 
   LogicalResult refuse(Operation *op, const Twine &reason, StringRef remedy) {

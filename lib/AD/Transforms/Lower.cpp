@@ -6,6 +6,8 @@
 #include "AD/Builders/Scatter.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/Export/Export.h"
+#include "AD/Transforms/DeadCode.h"
 #include "AD/Transforms/Derivation.h"
 #include "AD/Transforms/Guards.h"
 #include "AD/Upstream/Aliases.h"
@@ -128,10 +130,15 @@ void ad::lowerDialect(Program &program) {
   }
   lowerScales(program.module, options);
   if (options.lowerLinearOps) {
+    for (func::FuncOp function : derived) {
+      simplifyWindows(function);
+      nameContractions(function);
+      eraseDeadCode(function, calls);
+    }
     protectBuffers(derived, calls);
-    program.module.walk([](Operation *op) {
+    program.module.walk([&](Operation *op) {
       if (isa<ScatterAddOp, ScatterOp>(op))
-        lowerToLoops(op);
+        lowerScatter(op, options.consumer == Consumer::Iree);
     });
     lowerAlgorithms(program.module, /*isParallel=*/false);
   }

@@ -1,9 +1,13 @@
 #include "AD/Transforms/Passes.h"
 
 #include "AD/IR/Limits.h"
+#include "AD/Import/Foreign.h"
+#include "AD/Import/Lift.h"
+#include "AD/Import/Raise.h"
 #include "AD/Rules/Registration.h"
 #include "AD/Transforms/Derive.h"
 #include "AD/Transforms/Program.h"
+#include "AD/Upstream/Canonicalizer.h"
 
 #include "mlir/Pass/Pass.h"
 #include "llvm/Support/ProgramStack.h"
@@ -12,6 +16,9 @@ namespace mlir::ad {
 namespace {
 #define GEN_PASS_DECL
 #include "AD/Transforms/Passes.h.inc"
+#define GEN_PASS_DEF_RAISEPASS
+#define GEN_PASS_DEF_LIFTCONSTANTSPASS
+#define GEN_PASS_DEF_LIFTGLOBALSPASS
 #define GEN_PASS_DEF_DERIVEPASS
 #define GEN_PASS_DEF_DIFFERENTIATEPASS
 #define GEN_PASS_DEF_JVPPASS
@@ -19,11 +26,19 @@ namespace {
 #define GEN_PASS_DEF_TRANSPOSEPASS
 #include "AD/Transforms/Passes.h.inc"
 
+constexpr StringLiteral kIreeDialect = "iree_linalg_ext";
+
 LogicalResult runOnModule(ModuleOp module, RequestStage stage,
                           const DifferentiateOptions &options) {
   FailureOr<llvm::StringMap<int>> orders = countOrders(module);
   if (failed(orders))
     return failure();
+  MLIRContext *context = module.getContext();
+  if (options.consumer == Consumer::Iree && !context->getLoadedDialect(kIreeDialect) &&
+      !context->allowsUnregisteredDialects())
+    return emitError(module.getLoc()) << "for=iree needs the dialect '" << kIreeDialect
+                                      << "', or --allow-unregistered-dialect";
+  importForeignOps(module, /*keepsRegistered=*/true);
   Program program(module, options, std::move(*orders));
   if (failed(program.resolve(stage)))
     return failure();
@@ -58,25 +73,69 @@ LogicalResult runStage(ModuleOp root, RequestStage stage, const DifferentiateOpt
   return failure(walked.wasInterrupted());
 }
 
+struct RaisePass : impl::RaisePassBase<RaisePass> {
+  using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registerRaiseDialects(registry);
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    func::FuncOp only = function.empty() ? nullptr : findFunction(module, function, getArgument());
+    OpPassManager cleanup(func::FuncOp::getOperationName());
+    cleanup.addPass(createSoundCanonicalizerPass());
+    auto simplify = [&](func::FuncOp raised) { return runPipeline(cleanup, raised); };
+    if ((!only && !function.empty()) ||
+        failed(checkNestingAndShapes(module, kMaxNestingToCompile)) ||
+        failed(raise(module, only, findsStructure, simplify)))
+      signalPassFailure();
+  }
+};
+
+struct LiftConstantsPass : impl::LiftConstantsPassBase<LiftConstantsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp found = findFunction(getOperation(), function, getArgument());
+    if (!found || failed(liftConstants(found, includesSplats)))
+      signalPassFailure();
+  }
+};
+
+struct LiftGlobalsPass : impl::LiftGlobalsPassBase<LiftGlobalsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp found = findFunction(getOperation(), function, getArgument());
+    if (!found || failed(liftGlobals(found)))
+      signalPassFailure();
+  }
+};
+
 struct DerivePass : impl::DerivePassBase<DerivePass> {
   using Base::Base;
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<ADDialect>();
-  }
+  void getDependentDialects(DialectRegistry &registry) const override { registerRules(registry); }
   void runOnOperation() override {
-    SmallVector<int64_t> positions(wrt.begin(), wrt.end());
-    if (failed(deriveByName(getOperation(), function, mode,
-                            positions.empty() ? std::nullopt : std::optional(ArrayRef(positions)))))
+    if (failed(deriveByName(getOperation(), function, mode, wrt,
+                            result.hasValue() ? std::optional<int64_t>(result) : std::nullopt)))
       signalPassFailure();
   }
 };
 
 struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
   using Base::Base;
-  void getDependentDialects(DialectRegistry &registry) const override { registerRules(registry); }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registerRules(registry);
+    if (consumer == Consumer::Iree)
+      registry.addExtension(+[](MLIRContext *context, ADDialect *) {
+        (void)context->getOrLoadDialect(kIreeDialect);
+      });
+  }
+
   void runOnOperation() override {
     if (failed(runStage(getOperation(), RequestStage::All,
-                        {ties, strongZero, lowerLinearOps, checkNumerics, avoidsNaN})))
+                        {ties, strongZero, lowerLinearOps, checkNumerics, avoidsNaN, consumer})))
       signalPassFailure();
   }
 };
@@ -100,6 +159,9 @@ using TransposePass = StagePass<impl::TransposePassBase, RequestStage::Transpose
 void registerDifferentiation(DialectRegistry &registry) { registerRules(registry); }
 
 void registerDifferentiationPasses() {
+  PassRegistration<RaisePass>();
+  PassRegistration<LiftConstantsPass>();
+  PassRegistration<LiftGlobalsPass>();
   PassRegistration<DerivePass>();
   PassRegistration<DifferentiatePass>();
   PassRegistration<JvpPass>();
@@ -110,7 +172,7 @@ void registerDifferentiationPasses() {
 void buildDifferentiatePipeline(OpPassManager &manager, const DifferentiateOptions &options) {
   manager.addPass(std::make_unique<DifferentiatePass>(
       DifferentiatePassOptions{options.ties, options.strongZero, options.checkNumerics,
-                               options.lowerLinearOps, options.avoidsNaN}));
+                               options.lowerLinearOps, options.avoidsNaN, options.consumer}));
 }
 
 } // namespace mlir::ad

@@ -4,6 +4,7 @@
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Values.h"
 #include "AD/IR/Limits.h"
+#include "AD/Import/Foreign.h"
 #include "AD/Transforms/Derivation.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -124,6 +125,7 @@ LogicalResult Program::prepare(func::FuncOp function) {
     Operation *user = reached[next];
     if (prepared.contains(user))
       continue;
+    importForeignOps(user, /*keepsRegistered=*/false);
     if ((!isDerived(user) && failed(checkNestingAndShapes(user, kMaxNestingToDifferentiate))) ||
         failed(resolveOnce(user, RequestStage::All)))
       return failure();

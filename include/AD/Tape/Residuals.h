@@ -22,7 +22,8 @@ public:
   /// `linear` uses values of `primal`. `given` is an argument of `primal` that need not be saved.
   Residuals(Block &primal, Block &linear, Scope scope, Value given = nullptr);
 
-  ArrayRef<Value> getSaved() const { return plan.saved; }
+  /// In a branch or a loop, a value of a `DifferentiableType` is saved in its storage type.
+  ArrayRef<Value> getSaved() const { return stored; }
 
   /// Makes the linear block use `restored` for the saved values, and `given` for the given one.
   /// `builder` is in that block, after those values and before their uses.
@@ -41,6 +42,7 @@ private:
   Value given;
   SmallVector<OpOperand *> uses;
   Plan plan;
+  SmallVector<Value> stored;
 };
 
 } // namespace mlir::ad

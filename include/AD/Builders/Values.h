@@ -19,6 +19,12 @@ Value createZeroLike(ImplicitLocOpBuilder &builder, Value value);
 /// Either may be null, for zero. A sum of tensors has `lhs` as its destination.
 Value createSum(ImplicitLocOpBuilder &builder, Value lhs, Value rhs);
 
+/// The type itself, or the storage type of a `DifferentiableType`.
+Type getStorageType(Type type);
+/// Converts a value to that type and back. Neither changes a value of a builtin type.
+Value toStorage(ImplicitLocOpBuilder &builder, Value value);
+Value fromStorage(ImplicitLocOpBuilder &builder, Value stored, Type type);
+
 /// Converts between float types, or between complex ones, keeping the shape.
 Value convertElements(ImplicitLocOpBuilder &builder, Value value, Type element);
 

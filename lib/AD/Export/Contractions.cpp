@@ -1,0 +1,248 @@
+// A transpose keeps the loops of its primal, so the adjoint of a product sums over a loop that
+// comes first. Other compilers know a product by its name, or else by its usual order of loops.
+
+#include "AD/Export/Export.h"
+
+#include "AD/Analysis/Structured.h"
+#include "AD/Builders/Inline.h"
+#include "AD/Builders/Sizes.h"
+#include "AD/Builders/Values.h"
+
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+
+using namespace mlir;
+using namespace mlir::ad;
+using namespace mlir::linalg;
+
+/// The term that the op adds into its one result, if it has two operands to take it from.
+static Value getTerm(GenericOp op) {
+  if (!op.hasPureTensorSemantics() || op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1 ||
+      op.getNumReductionLoops() == 0 || !op.getIndexingMapsArray().back().isProjectedPermutation())
+    return nullptr;
+  auto sum = op.getBody()->back().getOperand(0).getDefiningOp<arith::AddFOp>();
+  Value running = op.getBody()->getArgument(2);
+  if (!sum || !running.hasOneUse() || !llvm::is_contained(sum->getOperands(), running))
+    return nullptr;
+  return sum->getOperand(sum.getLhs() == running ? 1 : 0);
+}
+
+/// Whether the body is that of a named op, which widens both elements to the type of the sum.
+static bool isPlainProduct(GenericOp op, Value term) {
+  auto product = term.getDefiningOp<arith::MulFOp>();
+  if (!product ||
+      !llvm::all_of(*op.getBody(), [](Operation &nested) { return isMemoryEffectFree(&nested); }))
+    return false;
+  auto elements = llvm::map_to_vector(product->getOperands(), [](Value factor) {
+    auto widened = factor.getDefiningOp<arith::ExtFOp>();
+    return widened ? widened.getIn() : factor;
+  });
+  return llvm::is_contained(elements, op.getBody()->getArgument(0)) &&
+         llvm::is_contained(elements, op.getBody()->getArgument(1)) &&
+         llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>);
+}
+
+static void orderLoops(GenericOp op) {
+  AffineMap result = op.getIndexingMapsArray().back();
+  SetVector<unsigned> order;
+  for (unsigned dim = 0; dim < result.getNumResults(); ++dim)
+    order.insert(result.getDimPosition(dim));
+  order.insert_range(llvm::seq(op.getNumLoops()));
+  IRRewriter rewriter(op);
+  (void)interchangeGenericOp(rewriter, op, order.getArrayRef());
+}
+
+namespace {
+
+struct Operand {
+  Value tensor;
+  AffineMap map;
+};
+
+/// A named convolution, with a letter for each dimension of its image, its filter and its result:
+/// `n` is the batch, `c` and `f` are the channels in and out, `g` is the group, and a digit is a
+/// dimension of the window.
+struct Convolution {
+  StringRef name;
+  std::array<StringRef, 3> layouts;
+  Value (*create)(ImplicitLocOpBuilder &, ValueRange operands, Attribute strides,
+                  Attribute dilations);
+};
+
+template <typename Op>
+Convolution describe(StringRef image, StringRef filter, StringRef result) {
+  return {Op::getOperationName(),
+          {image, filter, result},
+          [](ImplicitLocOpBuilder &b, ValueRange operands, Attribute strides,
+             Attribute dilations) -> Value {
+            return Op::create(b, operands[2].getType(), operands.take_front(2), operands[2],
+                              strides, dilations)
+                ->getResult(0);
+          }};
+}
+
+} // namespace
+
+static ArrayRef<Convolution> getConvolutions() {
+  static const Convolution all[] = {describe<Conv1DNwcWcfOp>("n0c", "0cf", "n0f"),
+                                    describe<Conv1DNcwFcwOp>("nc0", "fc0", "nf0"),
+                                    describe<Conv2DNhwcHwcfOp>("n01c", "01cf", "n01f"),
+                                    describe<Conv2DNchwFchwOp>("nc01", "fc01", "nf01"),
+                                    describe<Conv2DNhwgcGfhwcOp>("n01gc", "gf01c", "n01gf"),
+                                    describe<Conv2DNgchwGfchwOp>("ngc01", "gfc01", "ngf01"),
+                                    describe<Conv3DNdhwcDhwcfOp>("n012c", "012cf", "n012f"),
+                                    describe<Conv3DNcdhwFcdhwOp>("nc012", "fc012", "nf012"),
+                                    describe<DepthwiseConv1DNwcWcOp>("n0g", "0g", "n0g"),
+                                    describe<DepthwiseConv1DNcwCwOp>("ng0", "g0", "ng0"),
+                                    describe<DepthwiseConv2DNhwcHwcOp>("n01g", "01g", "n01g"),
+                                    describe<DepthwiseConv2DNchwChwOp>("ng01", "g01", "ng01"),
+                                    describe<DepthwiseConv3DNdhwcDhwcOp>("n012g", "012g", "n012g"),
+                                    describe<DepthwiseConv3DNcdhwCdhwOp>("ng012", "g012", "ng012")};
+  return all;
+}
+
+/// For each letter of `to`, its place in `from`.
+static SmallVector<int64_t> getOrder(StringRef from, StringRef to) {
+  return llvm::map_to_vector(to, [&](char letter) -> int64_t { return from.find(letter); });
+}
+
+static Value nameConvolution(ImplicitLocOpBuilder &b, std::array<Operand, 3> operands) {
+  if (operands[0].map.isProjectedPermutation())
+    std::swap(operands[0], operands[1]);
+  auto &[image, filter, result] = operands;
+  if (!filter.map.isProjectedPermutation())
+    return nullptr;
+
+  std::string letters(result.map.getNumDims(), '?');
+  std::array<std::string, 3> layouts;
+  SmallVector<int64_t> strides, dilations;
+  for (AffineExpr expression : image.map.getResults()) {
+    std::optional<LinearIndex> index = LinearIndex::match(expression);
+    if (!index || index->offset != 0 || index->strides.empty() || index->strides.size() > 2)
+      return nullptr;
+    bool isWindow = index->strides.size() == 2;
+    char letter = char('0' + strides.size());
+    for (auto [loop, stride] : index->strides) {
+      bool isKept = result.map.isFunctionOfDim(loop), isShared = filter.map.isFunctionOfDim(loop);
+      if (letters[loop] != '?' || stride < 1 ||
+          (isWindow ? isKept == isShared : stride != 1 || !(isKept || isShared)))
+        return nullptr;
+      if (isWindow)
+        (isKept ? strides : dilations).push_back(stride);
+      else
+        letter = !isShared ? 'n' : isKept ? 'g' : 'c';
+      letters[loop] = letter;
+    }
+    if (strides.size() != dilations.size())
+      return nullptr;
+    layouts[0] += letter;
+  }
+  llvm::replace(letters, '?', 'f');
+  for (size_t operand : {1, 2})
+    for (unsigned dim = 0; dim < operands[operand].map.getNumResults(); ++dim)
+      layouts[operand] += letters[operands[operand].map.getDimPosition(dim)];
+
+  // A filter is cheap to transpose, and so does not count.
+  const Convolution *best = nullptr;
+  auto countTransposes = [&](const Convolution &named) {
+    return (named.layouts[0] != layouts[0]) + (named.layouts[2] != layouts[2]);
+  };
+  for (const Convolution &named : getConvolutions())
+    if (llvm::all_of_zip(named.layouts, layouts,
+                         [](StringRef lhs, StringRef rhs) {
+                           return std::is_permutation(lhs.begin(), lhs.end(), rhs.begin(),
+                                                      rhs.end());
+                         }) &&
+        (!best || countTransposes(named) < countTransposes(*best)))
+      best = &named;
+  if (!best || (getenv("NOT") && countTransposes(*best)))
+    return nullptr;
+  SmallVector<Value> tensors;
+  for (auto [operand, from, to] : llvm::zip_equal(operands, layouts, best->layouts)) {
+    SmallVector<int64_t> order = getOrder(from, to);
+    auto fill = operand.tensor.getDefiningOp<FillOp>();
+    if (!fill || isIdentityPermutation(order)) {
+      tensors.push_back(permute(b, operand.tensor, order));
+      continue;
+    }
+    Sizes sizes = applyPermutation(getSizes(b, operand.tensor), order);
+    tensors.push_back(createFilled(b, getTensorType(sizes, getElementTypeOrSelf(operand.tensor)),
+                                   sizes, fill.getInputs()[0]));
+  }
+  Value named =
+      best->create(b, tensors, b.getI64TensorAttr(strides), b.getI64TensorAttr(dilations));
+  return permute(b, named, getOrder(best->layouts[2], layouts[2]));
+}
+
+/// The loops must be in the usual order.
+static Value nameProduct(ImplicitLocOpBuilder &b, std::array<Operand, 3> operands) {
+  auto &[lhs, rhs, result] = operands;
+  // A letter for each loop: of the batch, the rows, the columns or the sum.
+  auto spellLoops = [&] {
+    std::string letters;
+    for (unsigned loop = 0; loop < result.map.getNumDims(); ++loop) {
+      bool inLhs = lhs.map.isFunctionOfDim(loop), inRhs = rhs.map.isFunctionOfDim(loop);
+      if (!result.map.isFunctionOfDim(loop))
+        letters += inLhs && inRhs ? 'k' : '?';
+      else
+        letters += inLhs && inRhs ? 'b' : inLhs ? 'm' : inRhs ? 'n' : '?';
+    }
+    return letters;
+  };
+  std::string letters = spellLoops();
+  if (letters.find('?') != std::string::npos)
+    return nullptr;
+  if (letters.find('n') < letters.find('m')) {
+    std::swap(lhs, rhs);
+    letters = spellLoops();
+  }
+  // A matrix that is read by columns is the second operand of a `vecmat`.
+  if ((letters == "mk" || letters == "bmk") && !lhs.map.isIdentity()) {
+    std::swap(lhs, rhs);
+    letters = spellLoops();
+  }
+
+  SmallVector<Value> inputs{lhs.tensor, rhs.tensor};
+  SmallVector<AffineMap> maps{lhs.map, rhs.map, result.map};
+  Type type = result.tensor.getType();
+  auto create = [&]<typename Op>(std::type_identity<Op>) -> Value {
+    auto op = Op::create(b, TypeRange(ArrayRef(type)), inputs, ValueRange(result.tensor));
+    if constexpr (llvm::is_one_of<Op, MatmulOp, BatchMatmulOp>::value)
+      op.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
+    if (llvm::equal(op.getIndexingMapsArray(), maps))
+      return op->getResult(0);
+    op.erase();
+    return nullptr;
+  };
+  auto startsWithBatch = [&](AffineMap map) { return map.getDimPosition(0) == 0; };
+  Value named = letters == "mnk"  ? create(std::type_identity<MatmulOp>())
+                : letters == "mk" ? create(std::type_identity<MatvecOp>())
+                : letters == "nk" ? create(std::type_identity<VecmatOp>())
+                : letters == "k"  ? create(std::type_identity<DotOp>())
+                : letters == "bmnk" && llvm::all_of(maps, startsWithBatch)
+                    ? create(std::type_identity<BatchMatmulOp>())
+                    : nullptr;
+  if (named)
+    return named;
+  return ContractOp::create(b, TypeRange(ArrayRef(type)), inputs, ValueRange(result.tensor),
+                            b.getAffineMapArrayAttr(maps))
+      ->getResult(0);
+}
+
+void ad::nameContractions(Operation *root) {
+  root->walk([](GenericOp op) {
+    Value term = getTerm(op);
+    if (!term)
+      return;
+    orderLoops(op);
+    if (!isPlainProduct(op, term))
+      return;
+    std::array<Operand, 3> operands;
+    for (auto [operand, source] : llvm::zip_equal(operands, op->getOpOperands()))
+      operand = {source.get(), op.getMatchingIndexingMap(&source)};
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    bool hasWindow =
+        llvm::any_of(operands, [](Operand &o) { return !o.map.isProjectedPermutation(); });
+    if (Value named = hasWindow ? nameConvolution(b, operands) : nameProduct(b, operands))
+      replaceOp(op, castTo(b, named, op.getResult(0).getType()));
+  });
+}
