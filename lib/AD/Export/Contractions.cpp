@@ -7,6 +7,7 @@
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
+#include "AD/Builders/Generic.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 
@@ -105,6 +106,44 @@ static SmallVector<int64_t> getOrder(StringRef from, StringRef to) {
   return llvm::map_to_vector(to, [&](char letter) -> int64_t { return from.find(letter); });
 }
 
+/// A gather, such as the flip of a filter, writes the new order itself. IREE would move a separate
+/// transpose into the convolution that follows, and then not vectorize that.
+static Value transpose(ImplicitLocOpBuilder &b, Value tensor, ArrayRef<int64_t> order) {
+  auto gather = tensor.getDefiningOp<GenericOp>();
+  if (!gather || gather->getNumOperands() != 1 || !gather.getIndexingMapsArray()[0].isIdentity() ||
+      !gather.getBody()->getArgument(0).use_empty() || !isMemoryEffectFree(gather) ||
+      isIdentityPermutation(order))
+    return permute(b, tensor, order);
+  GenericBuilder nest(b, applyPermutation(getSizes(b, tensor), order));
+  SmallVector<Value> indices = applyPermutation(nest.getIndices(), invertPermutationVector(order));
+  IRMapping mapping;
+  for (Operation &op : gather.getBody()->without_terminator())
+    cloneBodyOp(b, op, mapping, indices);
+  return nest.collect(mapping.lookupOrDefault(gather.getBody()->back().getOperand(0)));
+}
+
+/// Transposes a tensor, and then merges the dimensions in each of `groups`. A fill stays a fill,
+/// which other compilers fuse with the sum that it starts.
+static Value rearrange(ImplicitLocOpBuilder &b, Value tensor, ArrayRef<int64_t> order,
+                       ArrayRef<ReassociationIndices> groups = {}) {
+  bool merges = !groups.empty() && groups.size() < order.size();
+  auto fill = tensor.getDefiningOp<FillOp>();
+  if (!fill || (!merges && isIdentityPermutation(order))) {
+    tensor = transpose(b, tensor, order);
+    return merges ? tensor::CollapseShapeOp::create(b, tensor, groups) : tensor;
+  }
+  Sizes sizes = applyPermutation(getSizes(b, tensor), order);
+  if (merges)
+    sizes = llvm::map_to_vector<6>(groups, [&](ArrayRef<int64_t> group) -> OpFoldResult {
+      Index size(b, 1);
+      for (int64_t dim : group)
+        size = size * sizes[dim];
+      return size;
+    });
+  return createFilled(b, getTensorType(sizes, getElementTypeOrSelf(tensor)), sizes,
+                      fill.getInputs()[0]);
+}
+
 static Value nameConvolution(ImplicitLocOpBuilder &b, std::array<Operand, 3> operands) {
   if (operands[0].map.isProjectedPermutation())
     std::swap(operands[0], operands[1]);
@@ -154,23 +193,47 @@ static Value nameConvolution(ImplicitLocOpBuilder &b, std::array<Operand, 3> ope
                          }) &&
         (!best || countTransposes(named) < countTransposes(*best)))
       best = &named;
-  if (!best || (getenv("NOT") && countTransposes(*best)))
+  if (!best)
     return nullptr;
   SmallVector<Value> tensors;
-  for (auto [operand, from, to] : llvm::zip_equal(operands, layouts, best->layouts)) {
-    SmallVector<int64_t> order = getOrder(from, to);
-    auto fill = operand.tensor.getDefiningOp<FillOp>();
-    if (!fill || isIdentityPermutation(order)) {
-      tensors.push_back(permute(b, operand.tensor, order));
-      continue;
-    }
-    Sizes sizes = applyPermutation(getSizes(b, operand.tensor), order);
-    tensors.push_back(createFilled(b, getTensorType(sizes, getElementTypeOrSelf(operand.tensor)),
-                                   sizes, fill.getInputs()[0]));
-  }
+  for (auto [operand, from, to] : llvm::zip_equal(operands, layouts, best->layouts))
+    tensors.push_back(rearrange(b, operand.tensor, getOrder(from, to)));
   Value named =
       best->create(b, tensors, b.getI64TensorAttr(strides), b.getI64TensorAttr(dilations));
   return permute(b, named, getOrder(best->layouts[2], layouts[2]));
+}
+
+/// A product of matrices in any layout, as a plain one between transposes and reshapes. `letters`
+/// has the role of each loop.
+static Value createPlainMatmul(ImplicitLocOpBuilder &b, const std::array<Operand, 3> &operands,
+                               StringRef letters) {
+  SmallVector<Value> tensors;
+  SmallVector<int64_t> order;
+  SmallVector<ReassociationIndices> groups;
+  for (auto [operand, layout] :
+       llvm::zip_equal(operands, ArrayRef<StringRef>{"bmk", "bkn", "bmn"})) {
+    order.clear();
+    groups.clear();
+    for (char role : layout.drop_front(!letters.contains('b'))) {
+      groups.emplace_back();
+      for (auto [loop, letter] : llvm::enumerate(letters)) {
+        if (letter != role)
+          continue;
+        groups.back().push_back(order.size());
+        order.push_back(*operand.map.getResultPosition(b.getAffineDimExpr(loop)));
+      }
+    }
+    tensors.push_back(rearrange(b, operand.tensor, order, groups));
+  }
+  ValueRange inputs = ValueRange(tensors).take_front(2), init = ValueRange(tensors).take_back();
+  Value product = letters.contains('b') ? BatchMatmulOp::create(b, inputs, init)->getResult(0)
+                                        : MatmulOp::create(b, inputs, init)->getResult(0);
+  if (groups.size() < order.size()) {
+    Sizes sizes = applyPermutation(getSizes(b, operands[2].tensor), order);
+    product = createExpansion(b, product, getTensorType(sizes, getElementTypeOrSelf(product)),
+                              groups, sizes);
+  }
+  return permute(b, product, invertPermutationVector(order));
 }
 
 /// The loops must be in the usual order.
@@ -191,40 +254,29 @@ static Value nameProduct(ImplicitLocOpBuilder &b, std::array<Operand, 3> operand
   std::string letters = spellLoops();
   if (letters.find('?') != std::string::npos)
     return nullptr;
-  if (letters.find('n') < letters.find('m')) {
+  // The last dimension of the result stays the last.
+  if (size_t rows = letters.rfind('m'), columns = letters.rfind('n');
+      columns != std::string::npos && (rows == std::string::npos || columns < rows)) {
     std::swap(lhs, rhs);
     letters = spellLoops();
   }
+  if (StringRef(letters).contains('m') && StringRef(letters).contains('n'))
+    return createPlainMatmul(b, operands, letters);
   // A matrix that is read by columns is the second operand of a `vecmat`.
-  if ((letters == "mk" || letters == "bmk") && !lhs.map.isIdentity()) {
+  if (letters == "mk" && !lhs.map.isIdentity()) {
     std::swap(lhs, rhs);
     letters = spellLoops();
   }
-
   SmallVector<Value> inputs{lhs.tensor, rhs.tensor};
-  SmallVector<AffineMap> maps{lhs.map, rhs.map, result.map};
-  Type type = result.tensor.getType();
-  auto create = [&]<typename Op>(std::type_identity<Op>) -> Value {
-    auto op = Op::create(b, TypeRange(ArrayRef(type)), inputs, ValueRange(result.tensor));
-    if constexpr (llvm::is_one_of<Op, MatmulOp, BatchMatmulOp>::value)
-      op.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
-    if (llvm::equal(op.getIndexingMapsArray(), maps))
-      return op->getResult(0);
-    op.erase();
-    return nullptr;
-  };
-  auto startsWithBatch = [&](AffineMap map) { return map.getDimPosition(0) == 0; };
-  Value named = letters == "mnk"  ? create(std::type_identity<MatmulOp>())
-                : letters == "mk" ? create(std::type_identity<MatvecOp>())
-                : letters == "nk" ? create(std::type_identity<VecmatOp>())
-                : letters == "k"  ? create(std::type_identity<DotOp>())
-                : letters == "bmnk" && llvm::all_of(maps, startsWithBatch)
-                    ? create(std::type_identity<BatchMatmulOp>())
-                    : nullptr;
-  if (named)
-    return named;
-  return ContractOp::create(b, TypeRange(ArrayRef(type)), inputs, ValueRange(result.tensor),
-                            b.getAffineMapArrayAttr(maps))
+  ValueRange init = result.tensor;
+  if (letters == "k")
+    return DotOp::create(b, inputs, init)->getResult(0);
+  if (letters == "mk")
+    return MatvecOp::create(b, inputs, init)->getResult(0);
+  if (letters == "nk")
+    return VecmatOp::create(b, inputs, init)->getResult(0);
+  return ContractOp::create(b, inputs, init,
+                            b.getAffineMapArrayAttr({lhs.map, rhs.map, result.map}))
       ->getResult(0);
 }
 

@@ -1,6 +1,5 @@
 #include "AD/Transforms/Guards.h"
 
-#include "AD/Analysis/Products.h"
 #include "AD/Builders/Generic.h"
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Scalars.h"
@@ -10,7 +9,6 @@
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -53,6 +51,32 @@ static void lowerRetry(NeedsRetryOp op) {
   replaceOp(op, any.getValue());
 }
 
+/// For another compiler the tensors share one flag, since reading each may mean a wait for a
+/// device. It is an integer, whose reduction may be reordered.
+static void lowerRetryToFlag(NeedsRetryOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Scalar any(b, createConstant(b, b.getI1Type(), 0));
+  Type type = b.getI32Type();
+  Value flag;
+  for (Value value : op.getValues()) {
+    value = toStorage(b, value);
+    if (!isa<RankedTensorType>(value.getType())) {
+      any = any | hasNaN(b, value);
+      continue;
+    }
+    flag = flag ? flag : createZero(b, getTensorType({}, type));
+    GenericBuilder nest(b, getSizes(b, value));
+    Value isNaN = hasNaN(b, nest.read(value, nest.getIdentity())).getValue();
+    Value bit = arith::ExtUIOp::create(b, type, isNaN);
+    Value running = nest.addOutput(flag, nest.getIdentity().getSubMap({}));
+    flag = nest.yield({arith::OrIOp::create(b, running, bit)}).front();
+  }
+  if (flag)
+    any = any | Scalar(b, arith::TruncIOp::create(
+                              b, b.getI1Type(), tensor::ExtractOp::create(b, flag, ValueRange())));
+  replaceOp(op, any.getValue());
+}
+
 static Value applySign(Scalar x, Scalar value) {
   Scalar zero = x.like(0);
   return where(x > zero, value, where(x < zero, -value, zero)).getValue();
@@ -72,37 +96,14 @@ static void lowerSign(SignOp op) {
   replaceOp(op, applySign(x, x.like(1)));
 }
 
-void ad::lowerSignsAndRetries(Operation *root) {
+void ad::lowerSigns(Operation *root) {
   SmallVector<SignOp> signs;
   root->walk([&](SignOp op) { signs.push_back(op); });
   llvm::for_each(signs, lowerSign);
-  root->walk(lowerRetry);
 }
 
-/// Whether one factor serves many results: `op` is then a product of a matrix and a vector, or a
-/// convolution of each channel alone.
-static bool reusesFactor(linalg::GenericOp op, Value term) {
-  std::optional<std::array<BlockArgument, 2>> factors = getFactors(op, term);
-  if (!factors || op.getNumReductionLoops() == 0)
-    return false;
-  auto getUnusedLoops = [&](BlockArgument factor) {
-    return getUnusedDimsBitVector(op.getMatchingIndexingMap(op.getMatchingOpOperand(factor)));
-  };
-  return (getUnusedLoops((*factors)[0]) != getUnusedLoops((*factors)[1])) &&
-         llvm::all_of(op.getIndexingMapsArray(), [](AffineMap map) {
-           return llvm::none_of(map.getResults(), llvm::IsaPred<AffineConstantExpr>);
-         });
-}
-
-/// Whether the product is that of a matrix product or a convolution. A back end knows those only if
-/// they are plain. In a loop, only a product of two matrices is worth a branch.
-static bool isInContraction(ScaleOp op) {
-  auto generic = dyn_cast<linalg::GenericOp>(op->getParentOp());
-  return generic && generic->getNumResults() == 1 &&
-         llvm::hasSingleElement(generic.getBody()->getOps<ScaleOp>()) && op->hasOneUse() &&
-         isa<arith::AddFOp>(*op->user_begin()) &&
-         (isMatrixProduct(generic, op) ||
-          (!op->getParentOfType<LoopLikeOpInterface>() && reusesFactor(generic, op)));
+void ad::lowerRetries(Operation *root, const DifferentiateOptions &options) {
+  root->walk(options.lowerLinearOps ? lowerRetryToFlag : lowerRetry);
 }
 
 static Value createPlainScale(ImplicitLocOpBuilder &b, Value lhs, Value rhs, bool divides) {
@@ -144,35 +145,10 @@ static void lowerScale(ScaleOp op, bool isGuarded) {
                     : createPlainScale(b, op.getLhs(), op.getRhs(), op.getDivide()));
 }
 
-/// A sum that comes out free of NaN needed no guard. So the plain op runs first, and the guarded
-/// one only if it must.
-static void lowerContraction(ScaleOp product) {
-  Operation *guarded = product->getParentOp();
-  ImplicitLocOpBuilder b(guarded->getLoc(), guarded);
-  IRMapping mapping;
-  Value plain = b.clone(*guarded, mapping)->getResult(0);
-  lowerScale(mapping.lookup(product.getResult()).getDefiningOp<ScaleOp>(), /*isGuarded=*/false);
-  lowerScale(product, /*isGuarded=*/true);
-  replaceOp(guarded, scf::IfOp::create(
-                         b, hasNaN(b, plain).getValue(),
-                         [&](OpBuilder &, Location) {
-                           scf::YieldOp::create(b, b.clone(*guarded)->getResults());
-                         },
-                         [&](OpBuilder &, Location) { scf::YieldOp::create(b, plain); })
-                         .getResults());
-}
-
 void ad::lowerScales(Operation *root, const DifferentiateOptions &options) {
   if (options.checkNumerics)
     root->walk(assertNoNan);
   if (options.strongZero && !options.lowerLinearOps)
     return;
-  SmallVector<ScaleOp> products;
-  root->walk([&](ScaleOp op) {
-    if (options.strongZero && isInContraction(op))
-      products.push_back(op);
-    else
-      lowerScale(op, options.strongZero);
-  });
-  llvm::for_each(products, lowerContraction);
+  root->walk([&](ScaleOp op) { lowerScale(op, options.strongZero); });
 }

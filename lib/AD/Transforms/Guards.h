@@ -7,8 +7,10 @@
 
 namespace mlir::ad {
 
-/// Lowers `ad.needs_retry`, and `ad.sign` on scalars and vectors.
-void lowerSignsAndRetries(Operation *root);
+void lowerSigns(Operation *root);
+
+/// Makes each `ad.needs_retry` a test for NaN.
+void lowerRetries(Operation *root, const DifferentiateOptions &options);
 
 /// Lowers `ad.scale` on scalars and vectors, unless the options keep it.
 void lowerScales(Operation *root, const DifferentiateOptions &options);

@@ -10,6 +10,7 @@
 #include "AD/Transforms/DeadCode.h"
 #include "AD/Transforms/Derivation.h"
 #include "AD/Transforms/Guards.h"
+#include "AD/Transforms/PlainProducts.h"
 #include "AD/Upstream/Aliases.h"
 #include "AD/Upstream/BufferCopies.h"
 #include "AD/Upstream/LoopCarries.h"
@@ -81,6 +82,29 @@ static void protectBuffers(SetVector<func::FuncOp> functions, const CallGraph &c
   }
 }
 
+/// Lowers what only our own back end knows, and gives derived code the forms that others know.
+static void lowerForOtherCompilers(Program &program, const SetVector<func::FuncOp> &derived,
+                                   CallGraph &calls) {
+  const DifferentiateOptions &options = program.options;
+  for (func::FuncOp function : derived) {
+    simplifyWindows(function);
+    if (options.watchesPoles())
+      unguardProducts(function, calls);
+  }
+  lowerRetries(program.module, options);
+  lowerScales(program.module, options);
+  for (func::FuncOp function : derived) {
+    nameContractions(function);
+    eraseDeadCode(function, calls);
+  }
+  protectBuffers(derived, calls);
+  program.module.walk([&](Operation *op) {
+    if (isa<ScatterAddOp, ScatterOp>(op))
+      lowerScatter(op, options.consumer == Consumer::Iree);
+  });
+  lowerAlgorithms(program.module, /*isParallel=*/false);
+}
+
 void ad::lowerDialect(Program &program) {
   const DifferentiateOptions &options = program.options;
   program.module.walk([](Operation *op) {
@@ -117,7 +141,9 @@ void ad::lowerDialect(Program &program) {
   });
   // A `math.clampf` on tensors has become one on scalars.
   program.module.walk([](math::ClampFOp op) { decomposeAlways(op); });
-  lowerSignsAndRetries(program.module);
+  lowerSigns(program.module);
+  if (!options.lowerLinearOps)
+    lowerRetries(program.module, options);
 
   CallGraph calls(program.symbols);
   SetVector<func::FuncOp> derived;
@@ -128,19 +154,9 @@ void ad::lowerDialect(Program &program) {
     protectLoops(function);
     derived.insert(function);
   }
-  lowerScales(program.module, options);
-  if (options.lowerLinearOps) {
-    for (func::FuncOp function : derived) {
-      simplifyWindows(function);
-      nameContractions(function);
-      eraseDeadCode(function, calls);
-    }
-    protectBuffers(derived, calls);
-    program.module.walk([&](Operation *op) {
-      if (isa<ScatterAddOp, ScatterOp>(op))
-        lowerScatter(op, options.consumer == Consumer::Iree);
-    });
-    lowerAlgorithms(program.module, /*isParallel=*/false);
-  }
+  if (options.lowerLinearOps)
+    lowerForOtherCompilers(program, derived, calls);
+  else
+    lowerScales(program.module, options);
   program.eraseUnusedFunctions();
 }
