@@ -3,11 +3,12 @@
 
 #include "AD/Export/Export.h"
 
+#include "AD/Analysis/Constants.h"
 #include "AD/Analysis/Structured.h"
+#include "AD/Builders/Generic.h"
 #include "AD/Builders/Inline.h"
 #include "AD/Builders/Sizes.h"
 #include "AD/Builders/Values.h"
-#include "AD/Builders/Generic.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 
@@ -15,16 +16,31 @@ using namespace mlir;
 using namespace mlir::ad;
 using namespace mlir::linalg;
 
-/// The term that the op adds into its one result, if it has two operands to take it from.
+/// The term that the op sums into its one result, or null.
 static Value getTerm(GenericOp op) {
-  if (!op.hasPureTensorSemantics() || op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1 ||
-      op.getNumReductionLoops() == 0 || !op.getIndexingMapsArray().back().isProjectedPermutation())
+  if (!op.hasPureTensorSemantics() || op.getNumDpsInits() != 1 || op.getNumReductionLoops() == 0 ||
+      !op.getIndexingMapsArray().back().isProjectedPermutation())
     return nullptr;
   auto sum = op.getBody()->back().getOperand(0).getDefiningOp<arith::AddFOp>();
-  Value running = op.getBody()->getArgument(2);
-  if (!sum || !running.hasOneUse() || !llvm::is_contained(sum->getOperands(), running))
+  Value running = op.getBody()->getArguments().back();
+  if (!sum || !sum->hasOneUse() || !running.hasOneUse() ||
+      !llvm::is_contained(sum->getOperands(), running))
     return nullptr;
   return sum->getOperand(sum.getLhs() == running ? 1 : 0);
+}
+
+void ad::startSumsFromZero(Operation *root) {
+  root->walk([](GenericOp op) {
+    if (!getTerm(op) || op->getParentOfType<LoopLikeOpInterface>() ||
+        getSplatConstant(op.getDpsInits()[0]))
+      return;
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    Value start = op.getDpsInits()[0], terms = op.getResult(0);
+    op.getDpsInitOperand(0)->set(createZeroLike(b, start));
+    b.setInsertionPointAfter(op);
+    Value sum = createSum(b, terms, start);
+    terms.replaceAllUsesExcept(sum, sum.getDefiningOp());
+  });
 }
 
 /// Whether the body is that of a named op, which widens both elements to the type of the sum.
@@ -283,7 +299,7 @@ static Value nameProduct(ImplicitLocOpBuilder &b, std::array<Operand, 3> operand
 void ad::nameContractions(Operation *root) {
   root->walk([](GenericOp op) {
     Value term = getTerm(op);
-    if (!term)
+    if (!term || op.getNumDpsInputs() != 2)
       return;
     orderLoops(op);
     if (!isPlainProduct(op, term))

@@ -11,6 +11,14 @@ namespace mlir::ad {
 /// none gets the usual order of loops: those of the result, and then those that it sums over.
 void nameContractions(Operation *root);
 
+/// Outside loops, makes each sum start from zeros, and adds its old start afterwards. IREE cannot
+/// compile every fusion of a reduction with the op that gives its start.
+void startSumsFromZero(Operation *root);
+
+/// Cuts off the end of an image that a lone window does not reach. IREE would take the image's size
+/// for that of the window, and refuse the op.
+void trimLoneWindows(Operation *root);
+
 /// Unrolls the loops over the taps of a small window, and turns reversed indexing maps into
 /// gathers.
 void simplifyWindows(Operation *root);

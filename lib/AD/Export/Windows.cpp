@@ -131,3 +131,45 @@ void ad::simplifyWindows(Operation *root) {
       gatherReversed(op);
   });
 }
+
+/// The size that an index needs, if all its loops but one have a single step.
+static std::optional<int64_t> getLoneExtent(AffineExpr expression, ArrayRef<int64_t> loops) {
+  std::optional<LinearIndex> index = LinearIndex::match(expression);
+  if (!index || index->strides.size() < 2)
+    return std::nullopt;
+  int64_t extent = index->offset + 1, running = 0;
+  for (auto [loop, stride] : index->strides) {
+    if (stride < 0 || loops[loop] < 1)
+      return std::nullopt;
+    extent += stride * (loops[loop] - 1);
+    running += loops[loop] > 1;
+  }
+  return running <= 1 ? std::optional(extent) : std::nullopt;
+}
+
+void ad::trimLoneWindows(Operation *root) {
+  root->walk([](linalg::LinalgOp op) {
+    if (!op.hasPureTensorSemantics())
+      return;
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    for (OpOperand *input : op.getDpsInputOperands()) {
+      AffineMap map = op.getMatchingIndexingMap(input);
+      if (map.isProjectedPermutation(/*allowZeroInResults=*/true) ||
+          !isa<RankedTensorType>(input->get().getType()))
+        continue;
+      Sizes sizes;
+      for (auto [dim, size] : llvm::enumerate(op.getShape(input))) {
+        std::optional<int64_t> extent = getLoneExtent(map.getResult(dim), op.getStaticLoopRanges());
+        if (!extent || *extent >= size)
+          continue;
+        if (sizes.empty())
+          sizes = getSizes(b, input->get());
+        sizes[dim] = b.getIndexAttr(*extent);
+      }
+      if (!sizes.empty())
+        input->set(tensor::ExtractSliceOp::create(b, input->get(),
+                                                  Sizes(sizes.size(), b.getIndexAttr(0)), sizes,
+                                                  Sizes(sizes.size(), b.getIndexAttr(1))));
+    }
+  });
+}

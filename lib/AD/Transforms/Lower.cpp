@@ -102,6 +102,8 @@ static void lowerForOtherCompilers(Program &program, const SetVector<func::FuncO
     if (isa<ScatterAddOp, ScatterOp>(op))
       lowerScatter(op, options.consumer == Consumer::Iree);
   });
+  llvm::for_each(derived, startSumsFromZero);
+  trimLoneWindows(program.module);
   lowerAlgorithms(program.module, /*isParallel=*/false);
 }
 
