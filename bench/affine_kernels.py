@@ -194,7 +194,9 @@ class Translation:
 
         for node in body:
             if isinstance(node, ast.For):
-                limits = node.iter.args if node.iter.args[1:] else [ast.Constant(0), *node.iter.args]
+                limits = (
+                    node.iter.args if node.iter.args[1:] else [ast.Constant(0), *node.iter.args]
+                )
                 step = ast.unparse(limits[2]) if limits[2:] else 1
                 head = f"%{node.target.id} = {bound(limits[0])} to {bound(limits[1])} step {step}"
                 self.lines.append(f"affine.for {head} {{")

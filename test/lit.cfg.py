@@ -33,6 +33,7 @@ config.substitutions += [
     ("%plugin", config.ad_plugin),
     ("%preload", f"env 'LD_PRELOAD={os.environ.get('SANITIZER_RUNTIME', '')}'"),
     ("%python", sys.executable),
+    ("%runner-utils", f"{config.llvm_tools}/../lib/libmlir_c_runner_utils.so"),
     ("%root", str(tests.parent)),
 ]
 if shutil.which("qemu-aarch64"):

@@ -10,5 +10,5 @@ else()
   find_package(AD REQUIRED)
 endif()
 
-add_executable(toy-opt toy-opt.cpp)
+add_executable(toy-opt Rules.cpp toy-opt.cpp)
 target_link_libraries(toy-opt PRIVATE AD::Transforms)

@@ -17,7 +17,7 @@ struct Exception {
 };
 } // namespace
 
-static constexpr std::array<Exception, 6> kExceptions{{
+static constexpr std::array<Exception, 7> kExceptions{{
     {"Needs none: takes no float",
      "arith.addi arith.addui_extended arith.andi arith.ceildivsi arith.ceildivui arith.cmpi "
      "arith.constant arith.divsi arith.divui arith.extsi arith.extui arith.floordivsi "
@@ -37,8 +37,11 @@ static constexpr std::array<Exception, 6> kExceptions{{
      "linalg.winograd_filter_transform linalg.winograd_input_transform "
      "linalg.winograd_output_transform vector.gather vector.mask vector.scalable.extract "
      "vector.scalable.insert vector.scan vector.scatter"},
+    {"Error: works on memrefs; run `--ad-raise` first",
+     "bufferization.clone bufferization.dealloc bufferization.to_buffer bufferization.to_tensor"},
     {"Error: goes through memory or has no result",
-     "vector.compressstore vector.expandload vector.load vector.maskedload vector.maskedstore "
+     "bufferization.dealloc_tensor vector.compressstore vector.expandload vector.load "
+     "vector.maskedload vector.maskedstore "
      "vector.print vector.store vector.type_cast"},
 }};
 
@@ -71,7 +74,8 @@ int main() {
                   "order. One with a transpose may also be\napplied to tangents, in a custom rule "
                   "or in a function given to `ad.transpose`.\n";
   int missing = 0;
-  for (StringRef dialect : {"arith", "complex", "linalg", "math", "scf", "tensor", "vector"}) {
+  for (StringRef dialect :
+       {"arith", "bufferization", "complex", "linalg", "math", "scf", "tensor", "vector"}) {
     std::map<StringRef, SmallVector<StringRef>> groups;
     for (RegisteredOperationName op : context.getRegisteredOperations()) {
       if (op.getDialectNamespace() != dialect)

@@ -1,19 +1,16 @@
-// The adjoint of a matmul is two contractions that upstream recognises. Each is repeated with guards
-// only if it gave a NaN.
-// RUN: ad-opt %s --ad-derive="func=f mode=vjp wrt=0" --ad-differentiate | FileCheck %s
+// The adjoints of a matmul are plain matmuls. They are repeated with guards only if one gave a NaN.
+// RUN: ad-opt %s --ad-derive="func=f mode=vjp wrt=0,1" --ad-differentiate | FileCheck %s
 
 // CHECK-LABEL: func.func @f_vjp
 //       CHECK:   linalg.matmul
-//       CHECK:   %[[PLAIN:.+]] = linalg.generic
-//  CHECK-NEXT:   ^bb0
-//  CHECK-NEXT:     arith.mulf
-//  CHECK-NEXT:     arith.addf
+//       CHECK:   %[[FIRST:.+]] = linalg.matmul
+//       CHECK:   %[[SECOND:.+]] = linalg.matmul
 //       CHECK:   arith.cmpf uno
 //       CHECK:   scf.if
-//       CHECK:     linalg.generic
+// CHECK-COUNT-2:   iterator_types = ["parallel", "parallel", "reduction"]
 //       CHECK:       arith.select
 //       CHECK:   else
-//  CHECK-NEXT:     scf.yield %[[PLAIN]]
+//  CHECK-NEXT:     scf.yield %[[FIRST]], %[[SECOND]]
 func.func @f(%a: tensor<2x3xf32>, %b: tensor<3x4xf32>, %c: tensor<2x4xf32>) -> tensor<2x4xf32> {
   %y = linalg.matmul ins(%a, %b : tensor<2x3xf32>, tensor<3x4xf32>) outs(%c : tensor<2x4xf32>)
       -> tensor<2x4xf32>

@@ -20,7 +20,7 @@ func.func @f(%x: tensor<2xf64>, %n: i32) -> tensor<2xf64> {
   return %x : tensor<2xf64>
 }
 
-// BUFFER: error: {{.*}} differentiate before bufferization
+// BUFFER: error: {{.*}} with --ad-raise
 func.func @buffer(%x: f64, %m: memref<f64>) -> f64 {
   return %x : f64
 }

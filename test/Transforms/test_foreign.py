@@ -113,7 +113,10 @@ def test_scatter_of_elements_as_torch_mlir_writes_it() -> None:
     [
         ("%c = arith.cmpf ole, %a, %b : f64", np.positive),
         ("%c = arith.cmpf olt, %b, %a : f64", np.negative),
-        ("%p = math.absf %a : f64 %q = math.absf %b : f64 %c = arith.cmpf olt, %p, %q : f64", np.abs),
+        (
+            "%p = math.absf %a : f64 %q = math.absf %b : f64 %c = arith.cmpf olt, %p, %q : f64",
+            np.abs,
+        ),
     ],
 )
 def test_sort(comparison: str, key: np.ufunc) -> None:

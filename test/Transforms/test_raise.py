@@ -44,7 +44,9 @@ def check(
         values = ad.parse(ad_opt(text, *flags)).f_vjp(*args, *seeds)
     for actual, result in zip(values, expected, strict=False):
         np.testing.assert_allclose(actual, result, rtol=1e-9, atol=1e-11)
-    slope = sum(np.vdot(s, up - down) for s, up, down in zip(seeds, run(STEP), run(-STEP), strict=True))
+    slope = sum(
+        np.vdot(s, up - down) for s, up, down in zip(seeds, run(STEP), run(-STEP), strict=True)
+    )
     cotangents = values[len(expected) :]
     actual = sum(np.vdot(c, direction[i]) for c, i in zip(cotangents, floats, strict=True))
     np.testing.assert_allclose(actual, slope / (2 * STEP), rtol=1e-5, atol=1e-6)
@@ -79,7 +81,9 @@ def draw_kernel(draw: random.Random) -> str:
     def element(names: str) -> str:
         def index() -> str:
             i, j = draw.choice(names), draw.choice(names)
-            return draw.choice([i, i, i, i, i, f"{i} + 1", f"{i} + {j}", f"2 * {i}", f"n - {i}", "1"])
+            return draw.choice(
+                [i, i, i, i, i, f"{i} + 1", f"{i} + {j}", f"2 * {i}", f"n - {i}", "1"]
+            )
 
         array = draw.choice("abx")
         return f"{array}[{index()}]" if array == "x" else f"{array}[{index()}, {index()}]"

@@ -75,7 +75,9 @@ def test_state_that_is_lifted_before_differentiation() -> None:
 
 def test_derived_code_draws_each_number_once() -> None:
     flags = "func=f mode=value_and_grad", "--ad-differentiate"
-    text = ad_opt(DROPOUT.replace("func.func @f", "func.func private @f"), f"--ad-derive={flags[0]}", flags[1])
+    text = ad_opt(
+        DROPOUT.replace("func.func @f", "func.func private @f"), f"--ad-derive={flags[0]}", flags[1]
+    )
     module = derive(text, "--ad-lift-globals=func=f_value_and_grad", "--symbol-dce")
     assert_array_equal(module.f_value_and_grad(2.0, 3, np.array(3)), [240, 120, 6])
 

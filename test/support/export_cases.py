@@ -52,7 +52,9 @@ def gather(
         else:
             arguments.append(f"%t{dim}: {type_}")
             arrays.append(values)
-        body.append(f"%e{dim} = tensor.extract %t{dim}[{', '.join(f'%{n}' for n in over)}] : {type_}")
+        body.append(
+            f"%e{dim} = tensor.extract %t{dim}[{', '.join(f'%{n}' for n in over)}] : {type_}"
+        )
         body.append(f"%p{dim} = arith.index_cast %e{dim} : i32 to index")
         indices.append(values[tuple(grid[n] for n in over)])
     dims, newline = ", ".join(names), "\n"
@@ -121,6 +123,31 @@ def overlapping_pooling() -> Case:
     return Case(text, [x, seed], [dx], set())
 
 
+def guarded_gather() -> Case:
+    text = """
+    func.func @f(%x: tensor<4x3xf32>, %rows: tensor<5xi32>) -> tensor<5x3xf32> {
+      %zero = arith.constant 0.0 : f32
+      %count = arith.constant 4 : index
+      %y = tensor.generate {
+      ^bb0(%i: index, %j: index):
+        %word = tensor.extract %rows[%i] : tensor<5xi32>
+        %row = arith.index_cast %word : i32 to index
+        %is_inside = arith.cmpi ult, %row, %count : index
+        %v = scf.if %is_inside -> f32 {
+          %element = tensor.extract %x[%row, %j] : tensor<4x3xf32>
+          scf.yield %element : f32
+        } else {
+          scf.yield %zero : f32
+        }
+        tensor.yield %v : f32
+      } : tensor<5x3xf32>
+      return %y : tensor<5x3xf32>
+    }"""
+    seed = draw((5, 3))
+    dx = np.array([0 * seed[0], seed[4], 0 * seed[0], seed[0] + seed[2]])
+    return Case(text, [draw((4, 3)), np.int32([3, -1, 3, 10**6, 1]), seed], [dx], set())
+
+
 CASES: dict[str, Callable[[], Case]] = {
     "labels": lambda: gather((6, 40), (6,), ["i", "(i)"]),
     "few_rows": lambda: gather((4, 3), (20, 3), ["(i)", "j"]),
@@ -138,6 +165,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "many_pairs": lambda: gather((8, 9), (2100,), ["(i)", "(i)"], "for"),
     "dynamic": lambda: gather((30, 4), (20, 4), ["(i)", "j"], "for", is_dynamic=True),
     "dynamic_labels": lambda: gather((6, 40), (6,), ["i", "(i)"], is_dynamic=True),
+    "guarded": guarded_gather,
     "matmul": lambda: contraction("m, k", "k, n", "m, n", m=3, n=3, k=3),
     "transposed_matmul": lambda: contraction("k, m", "n, k", "n, m", k=3, m=3, n=3),
     "one_row_matmul": lambda: contraction("m, k", "k, n", "m, n", m=1, n=3, k=4),

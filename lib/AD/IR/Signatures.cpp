@@ -42,7 +42,7 @@ static void explainType(InFlightDiagnostic &error, Type type) {
     error << "; turn memrefs into tensors first, with --ad-raise";
   else if (isSparse(type))
     error << "; convert it to a dense tensor";
-  else if (!isa<BuiltinDialect>(type.getDialect()))
+  else if (isa<OpaqueType>(type) || !isa<BuiltinDialect>(type.getDialect()))
     error << "; a type joins differentiation by the interface 'DifferentiableType'";
 }
 

@@ -185,7 +185,11 @@ static LogicalResult raiseFunction(func::FuncOp function, bool findsStructure,
   if (failed(lowerAffine(function)))
     return failure();
   expandOps(function);
-  return failure(failed(raiseBuffers(function)) || failed(simplify(function)));
+  if (failed(raiseBuffers(function)) || failed(simplify(function)))
+    return failure();
+  if (findsStructure)
+    separateFactors(function);
+  return success();
 }
 
 /// Replaces each `memref.global` that the raised functions use.

@@ -28,6 +28,9 @@ void raiseNests(func::FuncOp function);
 /// take memrefs. A `memref.global` becomes loads and stores of an `ml_program.global`.
 LogicalResult raiseBuffers(func::FuncOp function);
 
+/// Scales an input of a sum beforehand, where the body multiplies it by a value from outside.
+void separateFactors(func::FuncOp function);
+
 } // namespace mlir::ad
 
 #endif // AD_IMPORT_RAISE_H

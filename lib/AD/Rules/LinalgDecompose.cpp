@@ -2,6 +2,7 @@
 
 #include "AD/Analysis/Structured.h"
 #include "AD/Builders/Generic.h"
+#include "AD/Builders/Inline.h"
 #include "AD/Builders/Loops.h"
 #include "AD/Builders/Scalars.h"
 #include "AD/Builders/Sizes.h"
@@ -10,6 +11,7 @@
 #include "AD/Rules/Formulas.h"
 #include "AD/Rules/LinalgOutputs.h"
 #include "AD/Rules/Registration.h"
+#include "AD/Upstream/Speculation.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -156,10 +158,64 @@ static LogicalResult separateExtrema(linalg::LinalgOp op, DecomposeBuilder &b) {
   return success(copy != nullptr);
 }
 
+/// Whether the op reads a tensor from outside `op` that has a first element.
+static bool isReadOfTable(Operation *nested, linalg::LinalgOp op) {
+  auto read = dyn_cast<tensor::ExtractOp>(nested);
+  RankedTensorType type = read ? read.getTensor().getType() : nullptr;
+  return type && type.hasStaticShape() && type.getNumElements() > 0 &&
+         !op->getRegion(0).isAncestor(read.getTensor().getParentRegion());
+}
+
+/// A branch that guards a gather becomes a `select`, and the side that is not taken reads the first
+/// element. The adjoint is then a scatter, and not a loop over every element.
+static LogicalResult flattenGuardedGathers(linalg::LinalgOp op, DecomposeBuilder &b) {
+  SmallVector<scf::IfOp> branches;
+  for (scf::IfOp branch : op.getBlock()->getOps<scf::IfOp>()) {
+    bool gathers = false;
+    WalkResult isSafe = branch.walk([&](Operation *nested) -> WalkResult {
+      if (isReadOfTable(nested, op)) {
+        gathers |= b.isActive(nested->getResult(0));
+        return success();
+      }
+      return success(isa<scf::IfOp, scf::YieldOp>(nested) ||
+                     (nested->getNumRegions() == 0 && isSafeToSpeculate(nested) &&
+                      llvm::none_of(nested->getOperandTypes(), llvm::IsaPred<ShapedType>)));
+    });
+    if (gathers && !isSafe.wasInterrupted())
+      branches.push_back(branch);
+  }
+  for (scf::IfOp outer : branches) {
+    outer.walk([&](scf::IfOp branch) {
+      if (branch.getNumResults() == 0)
+        return branch.erase();
+      Value condition = branch.getCondition();
+      std::array<SmallVector<Value>, 2> sides;
+      for (auto [side, region] : llvm::enumerate(branch->getRegions())) {
+        for (tensor::ExtractOp read : region.getOps<tensor::ExtractOp>()) {
+          b.setInsertionPoint(read);
+          Value zero = Index(b, 0).getValue();
+          for (OpOperand &index : read.getIndicesMutable())
+            index.set(arith::SelectOp::create(b, condition, side == 0 ? index.get() : zero,
+                                              side == 0 ? zero : index.get()));
+        }
+        b.setInsertionPoint(branch);
+        sides[side] = inlineBlock(b, region.front(), {});
+      }
+      for (auto [taken, other] : llvm::zip_equal(sides[0], sides[1]))
+        taken = arith::SelectOp::create(b, condition, taken, other);
+      replaceOp(branch, sides[0]);
+    });
+  }
+  return success(!branches.empty());
+}
+
 static LogicalResult decomposeStructured(linalg::LinalgOp op, DecomposeBuilder &b) {
   if (b.isForBatch() || op->getNumResults() != op.getNumDpsInits() ||
       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BaseMemRefType>))
     return failure();
+  // Without the strong zero, a slope on the side that is not taken could turn a sum into NaN.
+  if (b.hasStrongZero() && succeeded(flattenGuardedGathers(op, b)))
+    return success();
   bool isSimple = hasSimpleBody(op, b);
   if (isSimple && llvm::none_of(op->getResults(), [&](OpResult result) {
         return b.isActive(result) &&
