@@ -4,7 +4,7 @@ Each kernel is plain Python, which gives the values to compare with. An annotati
 an array of f64, in terms of the size `n`.
 """
 
-# ruff: noqa: F722, F821 (the annotations are shapes)
+# ruff: noqa: F821 (the annotations are shapes)
 import ast
 import inspect
 from collections.abc import Callable

@@ -8,9 +8,9 @@ import subprocess
 import timeit
 
 import numpy as np
-from affine_kernels import KERNELS, translate
 
 import mlir_ad as ad
+from affine_kernels import KERNELS, translate
 
 #: Kernels of n³ steps get the smaller size.
 CUBIC, SQUARE = 200, 500

@@ -96,21 +96,18 @@ def compare(name: str, ad_opt: str, folder: Path) -> str:
     loss, args, count = MODELS[name]()
     gradient = jax.jit(jax.grad(loss, range(count)), keep_unused=True)
     derive = f"--ad-derive=func=loss mode=grad wrt=0..{count - 1}"
-    derived = subprocess.check_output(
-        [ad_opt, derive, "--ad-differentiate"],
-        input=mlir_ad.jax.to_mlir(loss, *args, name="loss"),
-        text=True,
-    )
-    calls = [
-        load(derived, "loss_grad", args, folder / f"{name}-ours.vmfb"),
-        load(gradient.lower(*args).as_text(), "main", args, folder / f"{name}-jax.vmfb"),
-    ]
+    text = mlir_ad.jax.to_mlir(loss, *args, name="loss")
+    calls = [load(gradient.lower(*args).as_text(), "main", args, folder / f"{name}-jax.vmfb")]
+    for consumer in ("iree", "any"):
+        command = [ad_opt, derive, f"--ad-differentiate=for={consumer}"]
+        derived = subprocess.check_output(command, input=text, text=True)
+        calls.append(load(derived, "loss_grad", args, folder / f"{name}-{consumer}.vmfb"))
     for call in calls:
         results = call() if count > 1 else [call()]
         for actual, expected in zip(results, gradient(*args), strict=True):
             np.testing.assert_allclose(actual, expected, atol=1e-3 * np.abs(expected).max())
-    ours, theirs = best_times(calls)
-    return f"| {name} | {ours:.3g} | {theirs:.3g} | {ours / theirs:.2f} |"
+    theirs, *ours = best_times(calls)
+    return f"| {name} | {theirs:.3g} |" + "".join(f" {t:.3g} ({t / theirs:.2f}) |" for t in ours)
 
 
 def main() -> None:
@@ -118,7 +115,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=MODELS)
     parser.add_argument("--ad-opt", default="ad-opt")
     options = parser.parse_args()
-    print("| Model | Our gradient, ms | JAX's gradient, ms | Ratio |\n| --- | --- | --- | --- |")
+    print("| Model | JAX's | Ours, `for=iree` | Ours, upstream ops only |\n" + "| --- " * 4 + "|")
     with tempfile.TemporaryDirectory() as folder:
         for name in options.models:
             print(compare(name, options.ad_opt, Path(folder)), flush=True)

@@ -43,8 +43,8 @@ def test_scan(op: str, ufunc: np.ufunc, length: str, inclusive: bool) -> None:
     !T = tensor<2x{length}x3xf64>
     !R = tensor<2x3xf64>
     func.func @f(%x: !T, %start: !R) -> (!T, !R) {{
-      %y:2 = "tm_tensor.scan"(%x, %x, %start) <{{dimension = 1 : i64, inclusive = {str(inclusive).lower()},
-          operandSegmentSizes = array<i32: 1, 2>}}> ({{
+      %y:2 = "tm_tensor.scan"(%x, %x, %start) <{{dimension = 1 : i64,
+          inclusive = {str(inclusive).lower()}, operandSegmentSizes = array<i32: 1, 2>}}> ({{
       ^bb0(%a: f64, %b: f64):
         %c = arith.{op} %a, %b : f64
         "tm_tensor.yield"(%c) : (f64) -> ()

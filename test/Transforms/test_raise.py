@@ -172,6 +172,7 @@ def test_call_on_overlapping_views() -> None:
 
 def test_bufferized_linalg_with_views_and_a_global() -> None:
     text = """
+    !turned = memref<2x2xf64, strided<[2, 4], offset: 4>>
     memref.global "private" constant @w : memref<2x2xf64> = dense<[[1.0, 2.0], [3.0, 5.0]]>
     func.func @f(%x: memref<4xf64>, %out: memref<3x4xf64>) -> memref<2x2xf64> {
       %zero = arith.constant 0.0 : f64
@@ -185,8 +186,8 @@ def test_bufferized_linalg_with_views_and_a_global() -> None:
       %part = memref.subview %out[1, 0] [2, 2] [1, 2]
           : memref<3x4xf64> to memref<2x2xf64, strided<[4, 2], offset: 4>>
       %turned = memref.transpose %part (i, j) -> (j, i)
-          : memref<2x2xf64, strided<[4, 2], offset: 4>> to memref<2x2xf64, strided<[2, 4], offset: 4>>
-      memref.copy %y, %turned : memref<2x2xf64> to memref<2x2xf64, strided<[2, 4], offset: 4>>
+          : memref<2x2xf64, strided<[4, 2], offset: 4>> to !turned
+      memref.copy %y, %turned : memref<2x2xf64> to !turned
       return %y : memref<2x2xf64>
     }"""
 
@@ -266,3 +267,24 @@ def test_gradient_of_a_memref_global() -> None:
     }"""
     module = ad.parse(ad_opt(text, "--ad-raise", "--ad-derive=func=f mode=grad wrt=@w"))
     np.testing.assert_array_equal(module.f_grad(1), [0, 6])
+
+
+def test_counter_that_is_used_after_its_loop() -> None:
+    text = """
+    func.func @f(%x: f64, %n: i64) -> f64 {
+      %zero = arith.constant 0 : i64
+      %two = arith.constant 2 : i64
+      cf.br ^test(%zero, %x : i64, f64)
+    ^test(%i: i64, %y: f64):
+      %goes_on = arith.cmpi slt, %i, %n : i64
+      cf.cond_br %goes_on, ^step, ^done
+    ^step:
+      %sine = math.sin %y : f64
+      %next = arith.addi %i, %two : i64
+      cf.br ^test(%next, %sine : i64, f64)
+    ^done:
+      %count = arith.sitofp %i : i64 to f64
+      %scaled = arith.mulf %y, %count : f64
+      return %scaled : f64
+    }"""
+    check(text, lambda x, n: [4 * math.sin(math.sin(x))], [0.7, 3])

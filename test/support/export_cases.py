@@ -89,7 +89,8 @@ def contraction(lhs: str, rhs: str, result: str, **sizes: int) -> Case:
       %zero = arith.constant 0.0 : f32
       %empty = tensor.empty() : {types[2]}
       %start = linalg.fill ins(%zero : f32) outs(%empty : {types[2]}) -> {types[2]}
-      %y = linalg.generic {{indexing_maps = [{", ".join(maps)}], iterator_types = [{", ".join(kinds)}]}}
+      %y = linalg.generic {{indexing_maps = [{", ".join(maps)}],
+          iterator_types = [{", ".join(kinds)}]}}
           ins(%a, %b : {types[0]}, {types[1]}) outs(%start : {types[2]}) {{
       ^bb0(%l: f32, %r: f32, %sum: f32):
         %term = arith.mulf %l, %r : f32

@@ -41,7 +41,9 @@ LogicalResult ad::inlineCalls(func::FuncOp function, StringRef does,
       InFlightDiagnostic error = emitError(call->getLoc());
       error << "'@" << callee.getName() << "' " << does << ", and cannot be inlined since it "
             << obstacle;
-      error.attachNote(callee.getLoc()) << "pass it what it needs as tensors or scalars instead";
+      error.attachNote(callee.getLoc())
+          << "pass it what it needs as tensors or scalars instead; or, if no derivative needs this "
+             "call, name a function that does not reach it with func=";
       return error;
     }
     llvm::for_each(inlineCall(call, callee), collect);

@@ -12,7 +12,6 @@
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
-#include "mlir/Dialect/SCF/Transforms/Patterns.h"
 #include "mlir/Dialect/SCF/Transforms/Transforms.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Transforms/CFGToSCF.h"
@@ -49,8 +48,7 @@ static bool hasBranches(func::FuncOp function) {
 
 static bool needsRaising(func::FuncOp function) {
   return !function.isExternal() &&
-         (hasBuffer(function.getArgumentTypes()) || hasBranches(function) ||
-          anyOp(function, [](Operation *op) {
+         (hasBuffer(function.getArgumentTypes()) || anyOp(function, [](Operation *op) {
             return hasBuffer(op) ||
                    isa<affine::AffineForOp, affine::AffineIfOp, affine::AffineParallelOp>(op);
           }));
@@ -116,6 +114,17 @@ static bool mayReadOwnWrites(linalg::LinalgOp op) {
   });
 }
 
+/// A counted loop knows the length of its tape. MLIR 22 makes one of an `scf.while`, but gives the
+/// counter's value in the last step for its value after the loop.
+static bool hasUnusedCounter(scf::WhileOp loop) {
+  auto test = loop.getConditionOp().getCondition().getDefiningOp<arith::CmpIOp>();
+  return test && llvm::all_of_zip(loop.getConditionOp().getArgs(), loop.getResults(),
+                                  [&](Value passed, Value result) {
+                                    return result.use_empty() ||
+                                           !llvm::is_contained(test->getOperands(), passed);
+                                  });
+}
+
 /// Leaves the ops that `raiseBuffers` knows in the place of some that it does not.
 static void expandOps(func::FuncOp function) {
   IRRewriter rewriter(function);
@@ -125,6 +134,10 @@ static void expandOps(func::FuncOp function) {
         .Case([&](scf::ParallelOp loop) {
           if (anyOp(loop, [](Operation *nested) { return hasBuffer(nested); }))
             makeSequential(loop);
+        })
+        .Case([&](scf::WhileOp loop) {
+          if (hasUnusedCounter(loop))
+            (void)scf::upliftWhileToForLoop(rewriter, loop);
         })
         .Case([&](scf::ForallOp loop) {
           if (loop.getNumResults() == 0)
@@ -180,7 +193,6 @@ static LogicalResult raiseFunction(func::FuncOp function, bool findsStructure,
   // An access through a view would otherwise take the whole view out, and put it back.
   RewritePatternSet patterns(function.getContext());
   memref::populateFoldMemRefAliasOpPatterns(patterns);
-  scf::populateUpliftWhileToForPatterns(patterns);
   (void)applyPatternsGreedily(function, std::move(patterns));
   if (failed(lowerAffine(function)))
     return failure();
@@ -227,15 +239,18 @@ static LogicalResult raiseGlobals(ModuleOp module) {
 LogicalResult ad::raise(ModuleOp module, func::FuncOp only, bool findsStructure,
                         function_ref<LogicalResult(func::FuncOp)> simplify) {
   SymbolTable symbols(module);
-  SetVector<func::FuncOp> reached;
+  SetVector<func::FuncOp> reached, lifted;
   if (only)
     reached.insert(only);
   else
     reached.insert_range(module.getOps<func::FuncOp>());
   for (size_t next = 0; next < reached.size(); ++next) {
     func::FuncOp function = reached[next];
-    if (hasBranches(function) && (failed(liftBranches(function)) || failed(simplify(function))))
-      return failure();
+    if (hasBranches(function)) {
+      lifted.insert(function);
+      if (failed(liftBranches(function)) || failed(simplify(function)))
+        return failure();
+    }
     function.walk([&](Operation *op) {
       if (auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee"))
         if (auto callee = symbols.lookup<func::FuncOp>(name.getAttr()))
@@ -257,7 +272,8 @@ LogicalResult ad::raise(ModuleOp module, func::FuncOp only, bool findsStructure,
                                     llvm::IsaPred<memref::GetGlobalOp>)))
       return failure();
   for (func::FuncOp function : reached)
-    if (needsRaising(function) && failed(raiseFunction(function, findsStructure, simplify)))
+    if ((lifted.contains(function) || needsRaising(function)) &&
+        failed(raiseFunction(function, findsStructure, simplify)))
       return failure();
   return raiseGlobals(module);
 }
