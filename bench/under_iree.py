@@ -1,6 +1,6 @@
 """Times our gradients under IREE, against JAX's own gradients under IREE.
 
-python bench/under_iree.py [attention cnn embedding] [--ad-opt build/bin/ad-opt]
+python bench/under_iree.py [attention cnn cnn_nchw embedding] [--ad-opt build/bin/ad-opt]
 """
 
 import argparse
@@ -59,6 +59,20 @@ def cnn() -> Model:
     return loss, [*filters, normal(32, 10), normal(8, 32, 32, 3), labels], 4
 
 
+def cnn_nchw() -> Model:
+    def layer(x, w):
+        y = jax.nn.relu(jax.lax.conv_general_dilated(x, w, (1, 1), "SAME"))
+        n, c, side, _ = y.shape
+        return y.reshape(n, c, side // 2, 2, side // 2, 2).mean((3, 5))
+
+    def loss(w1, w2, head, x, labels):
+        return cross_entropy(layer(layer(x, w1), w2).reshape(len(x), -1) @ head, labels)
+
+    filters = [normal(o, i, 3, 3, scale=0.1) for i, o in ((3, 16), (16, 32))]
+    labels = RANDOM.integers(10, size=8, dtype="i4")
+    return loss, [*filters, normal(2048, 10, scale=0.1), normal(8, 3, 32, 32), labels], 3
+
+
 def embedding() -> Model:
     def loss(table, tokens):
         return jnp.sum(jnp.tanh(table[tokens].mean(1)) ** 2)
@@ -66,7 +80,7 @@ def embedding() -> Model:
     return loss, [normal(1000, 64), RANDOM.integers(1000, size=(32, 16), dtype="i4")], 1
 
 
-MODELS = {model.__name__: model for model in (attention, cnn, embedding)}
+MODELS = {model.__name__: model for model in (attention, cnn, cnn_nchw, embedding)}
 
 
 def load(text: str, name: str, args: list[np.ndarray], path: Path) -> Callable[[], object]:

@@ -55,7 +55,10 @@ static bool isPlainProduct(GenericOp op, Value term) {
   });
   return llvm::is_contained(elements, op.getBody()->getArgument(0)) &&
          llvm::is_contained(elements, op.getBody()->getArgument(1)) &&
-         llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>);
+         llvm::all_of(op->getOperandTypes(), [](Type type) {
+           auto tensor = dyn_cast<RankedTensorType>(type);
+           return tensor && !tensor.getEncoding();
+         });
 }
 
 static void orderLoops(GenericOp op) {

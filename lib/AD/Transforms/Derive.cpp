@@ -148,6 +148,7 @@ private:
       return nullptr;
     }
     func::FuncOp copy = function.clone();
+    copy.setName((function.getName() + ".copy").str());
     copy.setPrivate();
     SymbolTable(function->getParentOp()).insert(copy, std::next(function->getIterator()));
     if (!globals.empty() && failed(readGlobalsFromArguments(copy, globals.getArrayRef())))

@@ -83,9 +83,12 @@ static void protectBuffers(SetVector<func::FuncOp> functions, const CallGraph &c
 }
 
 /// Lowers what only our own back end knows, and gives derived code the forms that others know.
-static void lowerForOtherCompilers(Program &program, const SetVector<func::FuncOp> &derived,
+static void lowerForOtherCompilers(Program &program, SetVector<func::FuncOp> derived,
                                    CallGraph &calls) {
   const DifferentiateOptions &options = program.options;
+  // The passes of the single stages leave derived code too.
+  for (func::FuncOp function : program.module.getOps<func::FuncOp>())
+    function.walk([&](ScaleOp) { derived.insert(function); });
   for (func::FuncOp function : derived) {
     simplifyWindows(function);
     if (options.watchesPoles())
