@@ -1,6 +1,6 @@
 """Turns a function into machine code."""
 
-import importlib.metadata
+import importlib.util
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -17,9 +17,11 @@ DTYPES = {name: dtype for dtype, name in ELEMENT_TYPES.items()} | {"index": INT6
 _DIGEST = re.compile(r"_[0-9a-f]{24}")
 
 # Importing that package would load the library, which most programs never need.
-_OPENBLAS = importlib.metadata.distribution("scipy-openblas32")
+_OPENBLAS = importlib.util.find_spec("scipy_openblas32")
+if _OPENBLAS is None or _OPENBLAS.origin is None:
+    raise ImportError("mlir_ad needs the package scipy-openblas32")
 _native.use_scipy_openblas(
-    os.fsencode(str(_OPENBLAS.locate_file("scipy_openblas32/lib/libscipy_openblas.so")))
+    os.fsencode(os.path.join(os.path.dirname(_OPENBLAS.origin), "lib/libscipy_openblas.so"))
 )
 
 
