@@ -120,7 +120,7 @@ func.func @few_coordinates(%x: tensor<1024x3xf32>) -> tensor<3xf32> {
 // A tiny tensor needs no kernel.
 // CHECK-LABEL: @tiny
 //   CHECK-NOT: ad_kernel.launch
-// CHECK-COUNT-3: math.sin
+//       CHECK: math.sin {{.*}} vector<3xf32>
 func.func @tiny(%x: tensor<3xf32>) -> tensor<3xf32> {
   %y = math.sin %x : tensor<3xf32>
   return %y : tensor<3xf32>
