@@ -1,7 +1,9 @@
-// Special functions select among formulas for several ranges, and most data lies in one of them.
+// Turns a `select` in a loop into a branch, where that is faster. Special functions select among
+// formulas for several ranges, and most data lies in one of them.
 
 #include "Lower/Arithmetic.h"
 
+#include "AD/Builders/Inline.h"
 #include "Emit/Lanes.h"
 #include "Model/Schedule.h"
 
@@ -62,11 +64,47 @@ void skipSide(Code &code, arith::SelectOp select, OpOperand &side) {
       })[0]);
 }
 
+/// Upstream takes out of a branch each result that it only passes on. The next step of a loop would
+/// then wait for the condition, which the processor has guessed anyway.
+void absorbSelects(scf::IfOp branch) {
+  auto comesAfter = [&](Operation *user) {
+    return branch->isBeforeInBlock(branch->getBlock()->findAncestorOpInBlock(*user));
+  };
+  SmallVector<arith::SelectOp> selects;
+  for (Operation *op = branch->getPrevNode(); op; op = op->getPrevNode()) {
+    auto select = dyn_cast<arith::SelectOp>(op);
+    if (!select || select.getCondition() != branch.getCondition())
+      break;
+    if (llvm::all_of(select->getUsers(), comesAfter))
+      selects.push_back(select);
+  }
+  if (selects.empty() || !branch.elseBlock())
+    return;
+  for (arith::SelectOp select : selects) {
+    branch.thenYield().getResultsMutable().append(select.getTrueValue());
+    branch.elseYield().getResultsMutable().append(select.getFalseValue());
+  }
+  OpBuilder builder(branch);
+  auto wider = scf::IfOp::create(builder, branch.getLoc(), branch.thenYield().getOperandTypes(),
+                                 branch.getCondition());
+  wider.getThenRegion().takeBody(branch.getThenRegion());
+  wider.getElseRegion().takeBody(branch.getElseRegion());
+  for (auto [select, result] : llvm::zip(selects, wider.getResults().take_back(selects.size())))
+    replaceOp(select, result);
+  replaceOp(branch, wider.getResults().drop_back(selects.size()));
+}
+
 } // namespace
 
 void skipUnusedSides(func::FuncOp function) {
   if (function->hasAttr(briefAttrName))
     return;
+  SmallVector<scf::IfOp> branches;
+  function.walk([&](scf::IfOp branch) {
+    if (branch->getParentOfType<LoopLikeOpInterface>())
+      branches.push_back(branch);
+  });
+  llvm::for_each(branches, absorbSelects);
   SmallVector<arith::SelectOp> selects;
   function.walk([&](arith::SelectOp select) {
     if (isa<FloatType>(getElementTypeOrSelf(select.getType())) &&
