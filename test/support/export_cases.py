@@ -124,6 +124,28 @@ def overlapping_pooling() -> Case:
     return Case(text, [x, seed], [dx], set())
 
 
+def padded_convolution() -> Case:
+    text = """
+    func.func @f(%x: tensor<2x6x3xf32>, %w: tensor<4x3x2xf32>) -> tensor<2x6x2xf32> {
+      %zero = arith.constant 0.0 : f32
+      %start = arith.constant dense<0.0> : tensor<2x6x2xf32>
+      %padded = tensor.pad %x low[0, 1, 0] high[0, 2, 0] {
+      ^bb0(%n: index, %i: index, %c: index):
+        tensor.yield %zero : f32
+      } : tensor<2x6x3xf32> to tensor<2x9x3xf32>
+      %y = linalg.conv_1d_nwc_wcf ins(%padded, %w : tensor<2x9x3xf32>, tensor<4x3x2xf32>)
+          outs(%start : tensor<2x6x2xf32>) -> tensor<2x6x2xf32>
+      return %y : tensor<2x6x2xf32>
+    }"""
+    x, w, seed = draw((2, 6, 3)), draw((4, 3, 2)), draw((2, 6, 2))
+    padded = np.pad(x, [(0, 0), (1, 2), (0, 0)])
+    dx, dw = np.zeros_like(padded), np.zeros_like(w)
+    for tap in range(4):
+        dx[:, tap : tap + 6] += seed @ w[tap].T
+        dw[tap] = np.einsum("nic,nif->cf", padded[:, tap : tap + 6], seed)
+    return Case(text, [x, w, seed], [dx[:, 1:7], dw], set())
+
+
 def guarded_gather() -> Case:
     text = """
     func.func @f(%x: tensor<4x3xf32>, %rows: tensor<5xi32>) -> tensor<5x3xf32> {
@@ -190,5 +212,6 @@ CASES: dict[str, Callable[[], Case]] = {
         i=3,
         j=3,
     ),
+    "padded": padded_convolution,
     "overlapping_pooling": overlapping_pooling,
 }

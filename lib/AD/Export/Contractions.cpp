@@ -299,6 +299,48 @@ static Value nameProduct(ImplicitLocOpBuilder &b, std::array<Operand, 3> operand
       ->getResult(0);
 }
 
+/// The most elements that the windows of one image are copied into.
+constexpr double kMaxPatches = 1 << 26;
+
+/// The adjoint of a convolution by its filter has a window as large as the image, and few
+/// positions. IREE runs that 7 to 30 times as fast as a matrix product, so this copies out each
+/// window.
+static bool copyWindows(ImplicitLocOpBuilder &b, GenericOp op, std::array<Operand, 3> &operands) {
+  bool isFirst = !operands[0].map.isProjectedPermutation();
+  Operand &image = operands[!isFirst], &other = operands[isFirst], &result = operands[2];
+  SmallVector<int64_t> loops = op.getStaticLoopRanges();
+  if (!other.map.isProjectedPermutation() || ShapedType::isDynamicShape(loops))
+    return false;
+  double positions = 1, taps = 1, elements = 1;
+  SmallVector<unsigned> order;
+  bool hasColumns = false;
+  for (auto [loop, size] : llvm::enumerate(loops)) {
+    bool isKept = result.map.isFunctionOfDim(loop);
+    if (!image.map.isFunctionOfDim(loop)) {
+      hasColumns |= isKept;
+      continue;
+    }
+    order.push_back(loop);
+    elements *= double(size);
+    if (!llvm::is_contained(image.map.getResults(), b.getAffineDimExpr(loop)))
+      (isKept ? positions : taps) *= double(size);
+  }
+  if (!hasColumns || taps <= positions || elements > kMaxPatches)
+    return false;
+
+  // The groups, the summed loops, and then the rest.
+  auto getPlace = [&](unsigned loop) {
+    return !other.map.isFunctionOfDim(loop) ? 2 : !result.map.isFunctionOfDim(loop);
+  };
+  llvm::stable_sort(order, [&](unsigned l, unsigned r) { return getPlace(l) < getPlace(r); });
+  AffineMap map = AffineMap::getMultiDimMapWithTargets(loops.size(), order, b.getContext());
+  GenericBuilder copy(b, getAsIndexOpFoldResult(b.getContext(), map.compose(loops)));
+  Value element =
+      copy.read(image.tensor, image.map.compose(inverseAndBroadcastProjectedPermutation(map)));
+  image = {copy.collect(element), map};
+  return true;
+}
+
 void ad::nameContractions(Operation *root) {
   root->walk([](GenericOp op) {
     Value term = getTerm(op);
@@ -313,6 +355,7 @@ void ad::nameContractions(Operation *root) {
     ImplicitLocOpBuilder b(op.getLoc(), op);
     bool hasWindow =
         llvm::any_of(operands, [](Operand &o) { return !o.map.isProjectedPermutation(); });
+    hasWindow = hasWindow && !copyWindows(b, op, operands);
     if (Value named = hasWindow ? nameConvolution(b, operands) : nameProduct(b, operands))
       replaceOp(op, castTo(b, named, op.getResult(0).getType()));
   });

@@ -19,8 +19,8 @@ void startSumsFromZero(Operation *root);
 /// for that of the window, and refuse the op.
 void trimLoneWindows(Operation *root);
 
-/// Unrolls the loops over the taps of a small window, and turns reversed indexing maps into
-/// gathers.
+/// Unrolls the loops over the taps of a small window, turns reversed indexing maps into gathers,
+/// and keeps a convolution from computing a border that is dropped.
 void simplifyWindows(Operation *root);
 
 /// Replaces an `ad.scatter_add` or an `ad.scatter` by the most parallel form that it can afford.

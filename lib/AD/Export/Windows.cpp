@@ -3,6 +3,7 @@
 #include "AD/Analysis/Structured.h"
 #include "AD/Builders/Generic.h"
 #include "AD/Builders/Inline.h"
+#include "AD/Builders/Values.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -112,6 +113,56 @@ static void gatherReversed(linalg::GenericOp op) {
                            /*keepsEffects=*/true));
 }
 
+/// The adjoint of a padded convolution is computed with its border, which a slice then drops. Its
+/// input is padded too, so less padding there gives just the slice.
+static void dropBorder(tensor::ExtractSliceOp slice) {
+  auto op = slice.getSource().getDefiningOp<linalg::GenericOp>();
+  RankedTensorType whole = slice.getSourceType(), part = slice.getType();
+  if (!op || op->getNumResults() != 1 || !op->hasOneUse() || op.hasIndexSemantics() ||
+      op->getBlock() != slice->getBlock() || !isMemoryEffectFree(op) ||
+      whole.getRank() != part.getRank() || !slice.hasUnitStride() || !slice.getOffsets().empty() ||
+      !op.getDpsInits()[0].getDefiningOp<linalg::FillOp>())
+    return;
+  AffineMap ofResult = op.getIndexingMapsArray().back();
+  auto *image = llvm::find_if(op->getOpOperands(), [&](OpOperand &operand) {
+    return !op.getMatchingIndexingMap(&operand).isProjectedPermutation();
+  });
+  if (image == op->getOpOperands().end() || !ofResult.isProjectedPermutation())
+    return;
+  auto pad = image->get().getDefiningOp<tensor::PadOp>();
+  Value padding = pad ? pad.getConstantPaddingValue() : nullptr;
+  if (!padding || pad->getNumOperands() > 1 || padding.getParentBlock() == pad.getBody())
+    return;
+
+  SmallVector<int64_t> low(pad.getStaticLow()), high(pad.getStaticHigh());
+  Sizes sizes = slice.getMixedSizes();
+  ImplicitLocOpBuilder b(op.getLoc(), slice);
+  for (auto [dim, offset] : llvm::enumerate(slice.getStaticOffsets())) {
+    if (offset == 0 && isEqualConstantIntOrValue(sizes[dim], getSize(b, op.getResult(0), dim)))
+      continue;
+    unsigned loop = ofResult.getDimPosition(dim);
+    auto hasLoop = [&](auto indices) { return indices.isFunctionOfDim(loop); };
+    ArrayRef<AffineExpr> indices = op.getMatchingIndexingMap(image).getResults();
+    if (whole.isDynamicDim(dim) || part.isDynamicDim(dim) ||
+        llvm::count_if(indices, hasLoop) != 1 ||
+        llvm::count_if(op.getIndexingMapsArray(), hasLoop) != 2)
+      return;
+    size_t place = llvm::find_if(indices, hasLoop) - indices.begin();
+    std::optional<LinearIndex> index = LinearIndex::match(indices[place]);
+    low[place] -= offset;
+    high[place] -= whole.getDimSize(dim) - part.getDimSize(dim) - offset;
+    if (!index || index->strides[loop] != 1 || low[place] < 0 || high[place] < 0)
+      return;
+  }
+  SmallVector<Value> operands(op->getOperands());
+  operands[image->getOperandNumber()] =
+      tensor::PadOp::create(b, Type(), pad.getSource(), getAsIndexOpFoldResult(b.getContext(), low),
+                            getAsIndexOpFoldResult(b.getContext(), high), padding);
+  operands.back() = createFilled(b, part, sizes, operands.back().getDefiningOp()->getOperand(0));
+  replaceOp(slice, clone(b, op.getOperation(), part, operands)->getResults());
+  op.erase();
+}
+
 void ad::simplifyWindows(Operation *root) {
   root->walk<WalkOrder::PreOrder>([](scf::ForOp loop) {
     int64_t taps = countTaps(loop);
@@ -124,6 +175,7 @@ void ad::simplifyWindows(Operation *root) {
     }
     return WalkResult::skip();
   });
+  root->walk(dropBorder);
   root->walk([](linalg::GenericOp op) {
     if (llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
           return op.getMatchingIndexingMap(&init).isProjectedPermutation();
