@@ -107,6 +107,47 @@ def test_carries_of_each_dtype_through_a_while_loop_and_a_branch(dtype, size):
     np.testing.assert_array_equal(got, want)
 
 
+#: Each moves the elements of two matrices of one shape, and keeps that shape.
+MOVES = [
+    lambda xp, a, b: a.T.reshape(a.shape),
+    lambda xp, a, b: xp.tril(a) + xp.triu(b.T.reshape(a.shape), 1),
+    lambda xp, a, b: xp.where(np.tri(*a.shape, dtype=bool), a.T.reshape(a.shape), b),
+    lambda xp, a, b: xp.stack([a, b], -1).reshape(2, *a.shape)[1],
+    lambda xp, a, b: xp.stack([a, b, a, b[::-1]], -1).reshape(4, *a.shape)[2],
+    lambda xp, a, b: xp.concatenate([a, b, a]).ravel()[1::3].reshape(a.shape),
+    lambda xp, a, b: xp.roll(a, 1, 1)[::-1],
+    lambda xp, a, b: xp.pad(a, ((0, 1), (2, 0)))[1:, :-2],
+    lambda xp, a, b: xp.maximum(a, b[:1]),
+    lambda xp, a, b: set_row(xp, a, -1, b[0, ::-1]),
+]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_shuffles_of_each_width(seed):
+    rng = np.random.default_rng(seed)
+    dtype = rng.choice([np.int8, np.int16, np.int32, np.int64, np.float32, np.float64])
+    shape = tuple(rng.choice([2, 3, 4, 4, 4, 8], 2).tolist())
+    plan = [(MOVES[rng.integers(len(MOVES))], *rng.integers(2 + k, size=2)) for k in range(5)]
+
+    def step(xp, state, row):
+        values = [state, row]
+        for move, first, second in plan:
+            values.append(move(xp, values[first], values[second]))
+        return values[-1], values[-2]
+
+    def scanned(state, rows):
+        state, first = step(jnp, state, rows[0])
+        return first, *lax.scan(lambda *x: step(jnp, *x), state, rows[1:])
+
+    state, rows = (rng.integers(1, 100, s).astype(dtype) for s in (shape, (STEPS, *shape)))
+    with ad.config.override(cpu=CPUS[seed % len(CPUS)]):
+        first, last, others = ad.jit(scanned)(state, rows)
+    for row, got in zip(rows, [first, *others], strict=True):
+        state, want = step(np, state, row)
+        np.testing.assert_array_equal(got, want)
+    np.testing.assert_array_equal(last, state)
+
+
 @pytest.mark.parametrize("size", [2, 4, 6])
 def test_zero_absorbs_an_infinity_in_a_small_product(size):
     w = np.eye(size)

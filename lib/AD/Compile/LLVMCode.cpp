@@ -1,5 +1,6 @@
 #include "Objects.h"
 
+#include "AD/Upstream/InterleavedStores.h"
 #include "AD/Upstream/LongBlocks.h"
 
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -58,6 +59,7 @@ std::string LLVMCode::finish(const Target &target, std::optional<llvm::CodeGenFi
   llvm::raw_svector_ostream stream(bytes);
   if (output) {
     llvm::for_each(*module, cutLongBlocks);
+    llvm::for_each(*module, freezeStoredShuffles);
     llvm::legacy::PassManager manager;
     machine->addPassesToEmitFile(manager, stream, nullptr, *output);
     manager.run(*module);

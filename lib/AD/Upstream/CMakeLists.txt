@@ -1,4 +1,4 @@
 ad_library(ADUpstream
-  Aliases.cpp BFloat.cpp BufferCopies.cpp Canonicalizer.cpp CommonOps.cpp LongBlocks.cpp
-  LoopCarries.cpp Masks.cpp OneShot.cpp Speculation.cpp
+  Aliases.cpp BFloat.cpp BufferCopies.cpp Canonicalizer.cpp CommonOps.cpp InterleavedStores.cpp
+  LongBlocks.cpp LoopCarries.cpp Masks.cpp OneShot.cpp Speculation.cpp
   LINK ADBuilders)
