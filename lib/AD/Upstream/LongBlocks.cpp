@@ -27,9 +27,10 @@ static void cut(llvm::BasicBlock &block) {
     // A block whose address is taken is never merged again.
     llvm::BlockAddress::get(block.splitBasicBlock(first));
   }
+  // Pointers go on into a kernel's closure. LLVM would try to merge each pair of those copies.
   for (llvm::Instruction *instruction : body)
     if (instruction->isUsedOutsideOfBlock(instruction->getParent()))
-      llvm::DemoteRegToStack(*instruction);
+      llvm::DemoteRegToStack(*instruction, /*VolatileLoads=*/instruction->getType()->isPointerTy());
 }
 
 void cutLongBlocks(llvm::Function &function) {
