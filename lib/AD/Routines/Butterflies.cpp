@@ -68,7 +68,7 @@ struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
     if (count == lanes)
       memcpy(halves, from, sizeof halves);
     else
-      for (int half : {0, 1})
+      for (int64_t half : {0, 1})
         halves[half] =
             __builtin_masked_load(isBelow(2 * count - half * lanes), &from->re + half * lanes, V{});
     return {__builtin_shufflevector(halves[0], halves[1], (2 * lane)...),
@@ -80,7 +80,7 @@ struct Vectors<T, lanes, std::integer_sequence<int, lane...>> {
     if (count == lanes)
       memcpy(to, halves, sizeof halves);
     else
-      for (int half : {0, 1})
+      for (int64_t half : {0, 1})
         __builtin_masked_store(isBelow(2 * count - half * lanes), halves[half],
                                &to->re + half * lanes);
   }
